@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -28,9 +27,11 @@ class Histories:
     def __len__(self) -> int:
         return len(self.shards)
 
-    @cached_property
+    @property
     def owners(self) -> Indices:
         """The history of each entry, parallel to `items`."""
+        if len(self.shards) == 1:
+            return np.zeros(len(self.items), np.int64)
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
     def part(self, start: int, stop: int) -> "Histories":
@@ -54,25 +55,52 @@ class Ensemble:
         self.sub_models = tuple(sub_models)
         self.model = MODELS[recipe.model]
         self.live_shards = tuple(shard for shard, sub in enumerate(sub_models) if sub.item_ids)
-        placed = previous._placed if previous else {}
+        if not (previous and self._amend(previous)):
+            self._build(previous)
+        self.item_ids = self._catalogue.item_ids
+
+    def _build(self, previous: "Ensemble | None") -> None:
+        placed = dict(zip(previous.sub_models, previous._placed, strict=True)) if previous else {}
         catalogue, vocabularies = (previous._catalogue if previous else EMPTY).rebuilt(
-            [placed.get(sub, sub.item_ids) for sub in sub_models]
+            [placed.get(sub, sub.item_ids) for sub in self.sub_models]
         )
         self._catalogue: Vocabulary = catalogue
-        self._placed: dict[SubModel, Indices] = dict(zip(sub_models, vocabularies, strict=True))
-        self.item_ids = catalogue.item_ids
-        self.counts = np.zeros(len(self.item_ids), np.int64)
+        self._placed: list[Indices] = list(vocabularies)
+        self.positions: list[Indices] = list(vocabularies)
+        self.counts = np.zeros(len(catalogue.item_ids), np.int64)
         self.trained_counts = np.zeros_like(self.counts)
-        self.local = np.full((len(sub_models), len(self.item_ids)), -1, np.int32)
-        positions = list(vocabularies)
-        for shard in self.live_shards:
-            sub, vocabulary = sub_models[shard], vocabularies[shard]
-            trained_counts = sub.weights["trained_counts"].numpy()
-            self.counts[vocabulary] += sub.counts.numpy()
-            self.trained_counts[vocabulary] += trained_counts
-            positions[shard] = vocabulary[trained_counts > 0]
-            self.local[shard][positions[shard]] = np.arange(len(positions[shard]))
-        self.positions = tuple(positions)
+        self.local = np.empty((len(self.sub_models), len(self.counts)), np.int32)
+        for shard, vocabulary in enumerate(vocabularies):
+            self._place(shard, vocabulary)
+
+    def _amend(self, previous: "Ensemble") -> bool:
+        """Redo only the replaced shards. False if that would change the catalogue."""
+        if len(previous.sub_models) != len(self.sub_models):
+            return False
+        self._catalogue = previous._catalogue
+        self._placed, self.positions = previous._placed.copy(), previous.positions.copy()
+        self.counts, self.trained_counts = previous.counts.copy(), previous.trained_counts.copy()
+        self.local = previous.local.copy()
+        for shard, (old, new) in enumerate(zip(previous.sub_models, self.sub_models, strict=True)):
+            if new is not old:
+                vocabulary = self.locate(new.item_ids)
+                if (vocabulary < 0).any():
+                    return False
+                self._count(old, self._placed[shard], sign=-1)
+                self._place(shard, vocabulary)
+        return bool(self.counts.all())
+
+    def _place(self, shard: int, vocabulary: Indices) -> None:
+        sub = self.sub_models[shard]
+        self._count(sub, vocabulary, sign=1)
+        self._placed[shard] = vocabulary
+        self.positions[shard] = trained = vocabulary[_trained_counts(sub) > 0]
+        self.local[shard] = -1
+        self.local[shard][trained] = np.arange(len(trained))
+
+    def _count(self, sub: SubModel, vocabulary: Indices, sign: int) -> None:
+        self.counts[vocabulary] += sign * sub.counts.numpy()
+        self.trained_counts[vocabulary] += sign * _trained_counts(sub)
 
     def locate(self, item_ids: Iterable[str]) -> Indices:
         """Each id's position in the catalogue, or -1."""
@@ -102,3 +130,7 @@ class Ensemble:
                 0, torch.from_numpy(self.positions[shard]), self.item_vectors(shard) @ users.T
             )
         return total.T
+
+
+def _trained_counts(sub: SubModel) -> Indices:
+    return sub.weights.get("trained_counts", sub.counts).numpy()  # an empty shard has no weights

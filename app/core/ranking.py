@@ -43,12 +43,12 @@ class Ranker:
         self.combiner_weights = combiner_weights
         self._score = make_scorer(ensemble, combiner_weights, recipe)
         self._popularity = (ensemble.counts / ensemble.counts.max(initial=1)).astype(np.float32)
-        self._visible = np.ones(len(ensemble.item_ids), np.bool_)
+        self._hidden = np.zeros(len(ensemble.item_ids), np.bool_)
 
     def hiding(self, item_ids: Iterable[str]) -> Self:
         """A view that never returns these items. In a history they still count."""
         view = copy(self)
-        view._visible = self._visible & ~self._mask(item_ids)
+        view._hidden = self._hidden | self._mask(item_ids)
         return view
 
     def rank(self, queries: Sequence[Query]) -> list[Ranking]:
@@ -57,30 +57,31 @@ class Ranker:
 
     def _rank(self, query: Query) -> Ranking:
         seen = self._mask(query.history)
-        history = np.flatnonzero(seen)
+        history = seen.nonzero()[0]
         scores = self._scores(history, query.shard) if len(history) else self._popularity
-        allowed = self._visible & ~seen
+        barred = self._hidden | seen
         if query.candidates is not None:
-            allowed &= self._mask(query.candidates)
+            barred |= ~self._mask(query.candidates)
         if query.exclude:
-            allowed &= ~self._mask(query.exclude)
-        page = self._best(scores, allowed, query.offset + query.n)[query.offset :]
-        item_ids = [self.ensemble.item_ids[item] for item in page.tolist()]
+            barred |= self._mask(query.exclude)
+        page = self._best(scores, barred, query.offset + query.n)[query.offset :]
+        item_ids = list(map(self.ensemble.item_ids.__getitem__, page.tolist()))
         return Ranking(item_ids, scores[page].tolist(), personal=len(history) > 0)
 
     def _scores(self, history: Indices, shard: int | None) -> NDArray[np.float32]:
         own = shard if shard is not None and shard in self.ensemble.live_shards else NO_SHARD
-        return self._score(Histories(history, np.array([0, len(history)]), np.array([own]))).numpy()
+        return self._score(Histories(history, np.array([0, len(history)]), np.array([own])))
 
-    def _best(self, scores: NDArray[np.float32], allowed: NDArray[np.bool_], count: int) -> Indices:
+    def _best(self, scores: NDArray[np.float32], barred: NDArray[np.bool_], count: int) -> Indices:
         """The first `count` by score, then popularity, then id: a total order, so pages agree."""
-        items = contenders(np.where(allowed, scores, -np.inf)[None], max(count, 1))
-        items = items[allowed[items]]
+        allowed_scores = scores.copy()
+        allowed_scores[barred] = -np.inf
+        items = contenders(allowed_scores[None], max(count, 1))
+        items = items[~barred[items]]
         return items[np.lexsort((-self.ensemble.counts[items], -scores[items]))[:count]]
 
     def _mask(self, item_ids: Iterable[str]) -> NDArray[np.bool_]:
         """Which items of the catalogue are among these."""
-        positions = self.ensemble.locate(item_ids)
-        mask = np.zeros(len(self._visible), np.bool_)
-        mask[positions[positions >= 0]] = True
-        return mask
+        mask = np.zeros(len(self._hidden) + 1, np.bool_)  # position -1 lands on the last
+        mask[self.ensemble.locate(item_ids)] = True
+        return mask[:-1]

@@ -21,19 +21,26 @@ def contenders(scores: NDArray[np.float32], count: int) -> Indices:
     height, width = scores.shape
     groups = max(_GROUPS_A_PLACE * count, _MIN_GROUPS)
     if width >= 2 * groups:
-        maxima = scores[:, : width - width % groups].reshape(height, -1, groups).max(axis=1)
+        maxima = np.maximum.reduce(
+            scores[:, : width - width % groups].reshape(height, -1, groups), 1
+        )
     elif width > count:
-        maxima = scores
+        maxima = scores.copy()
     else:
         return np.arange(scores.size)
-    return np.flatnonzero(scores >= np.sort(maxima, axis=1)[:, -count, None])
+    maxima.sort()
+    reaching: NDArray[np.bool_] = scores >= maxima[:, -count, None]
+    return reaching.ravel().nonzero()[0]
 
 
 def best_columns(scores: NDArray[np.float32], count: int) -> Indices:
     """Rows × min(count, columns): each row's best columns, best first. The earlier wins a tie."""
     height, width = scores.shape
-    rows, columns = np.divmod(contenders(scores, count), width)
-    order = np.lexsort((-scores[rows, columns], rows))
+    cells = contenders(scores, count)
+    behind = -scores.take(cells)
+    if height == 1:
+        return cells[behind.argsort(kind="stable")[None, :count]]
+    rows, columns = np.divmod(cells, width)
     places = rows.searchsorted(np.arange(height))[:, None] + np.arange(min(count, width))
-    best: Indices = columns[order[places]]
+    best: Indices = columns[np.lexsort((behind, rows))[places]]
     return best

@@ -26,14 +26,16 @@ def test_the_catalogue_is_the_sorted_union_with_summed_counts():
     assert ensemble.locate(["é", "other", "10"]).tolist() == [3, -1, 0]
 
 
-@pytest.mark.parametrize("items", ["bd", "d", "b", "abdz", "acz", ""])
+@pytest.mark.parametrize("items", ["bd", "b", "bcdef", "d", "abdz", "acz", ""])
 def test_building_on_the_previous_ensemble_changes_nothing(items):
     previous = Ensemble([sub_model(*"de"), sub_model(*"bd"), sub_model(*"cf")], RECIPE)
     sub_models = [previous.sub_models[0], sub_model(*items), previous.sub_models[2]]
     quick, fresh = Ensemble(sub_models, RECIPE, previous), Ensemble(sub_models, RECIPE)
     assert quick.item_ids == fresh.item_ids == tuple(sorted({*"cdef", *items}))
     assert np.array_equal(quick.counts, fresh.counts)
+    assert np.array_equal(quick.trained_counts, fresh.trained_counts)
     assert np.array_equal(quick.local, fresh.local)
+    assert previous.counts.tolist() == [1, 1, 2, 1, 1]
     for sub, positions in zip(sub_models, quick.positions, strict=True):
         assert tuple(quick.item_ids[position] for position in positions) == sub.item_ids
 

@@ -9,6 +9,7 @@ import torch
 from torch.nn.functional import pad, softplus
 
 from app.core.combine.base import Sample, Scorer
+from app.core.combine.evidence import Floats
 from app.core.ensemble import Ensemble, Histories
 from app.core.models.adam import minimise
 from app.core.models.base import Weights
@@ -65,7 +66,12 @@ class Attention:
         items = torch.cat(
             [_attend(weights, "item", _item_vectors(ensemble, block)) for block in blocks]
         )
-        return lambda history: items @ _attend(weights, "user", _user_vectors(ensemble, history))[0]
+
+        def score(history: Histories) -> Floats:
+            user = _attend(weights, "user", _user_vectors(ensemble, history))[0]
+            return (items @ user).numpy()
+
+        return score
 
 
 def _attend(weights: Weights, side: str, vectors: torch.Tensor) -> torch.Tensor:

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
 from app.core.ensemble import Ensemble, Histories
 from app.core.models.base import Weights
 
-# One history that is not empty -> a finite float32 score for each item of the catalogue. Histories
+# One history that is not empty -> a finite score for each item of the catalogue. Histories
 # are scored one at a time, because a matrix product's bits change with the size of the batch.
-Scorer = Callable[[Histories], torch.Tensor]
+Scorer = Callable[[Histories], NDArray[np.float32]]
 
 
 @dataclass(frozen=True)

@@ -39,4 +39,6 @@ def best_items(retrieval: Floats, histories: Histories) -> Indices:
 
 def pick(scores: Floats, items: Indices) -> Floats:
     """Each history's scores of its own row of `items`."""
+    if len(items) == 1:
+        return scores.take(items)
     return scores[np.arange(len(items))[:, None], items]

@@ -51,8 +51,9 @@ class LinkIndex:
     def _affordable(self, histories: Histories) -> NDArray[np.bool_]:
         """Parallel to `histories.items`: the cheapest of each history, until it is over budget."""
         costs = self._link_counts[histories.items]
-        order = np.lexsort((costs, histories.owners))
+        owners = histories.owners
+        order = np.lexsort((costs, owners))
         spent = costs[order].cumsum() - costs[order]
         affordable = np.empty(len(order), np.bool_)
-        affordable[order] = spent - spent[histories.offsets[histories.owners]] < LINKS_A_HISTORY
+        affordable[order] = spent - spent[histories.offsets[owners]] < LINKS_A_HISTORY
         return affordable

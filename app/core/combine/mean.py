@@ -13,4 +13,4 @@ class Mean:
 
     def scorer(self, ensemble: Ensemble, weights: Weights) -> Scorer:
         equal = torch.ones(1, len(ensemble.sub_models)) / max(len(ensemble.live_shards), 1)
-        return lambda history: ensemble.weighted_scores(history, equal)[0]
+        return lambda history: ensemble.weighted_scores(history, equal)[0].numpy()

@@ -1,5 +1,7 @@
 """Features from `svd` sub-models: their pooled item vectors, and their links."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch.nn.functional import pad
@@ -9,7 +11,6 @@ from app.core.combine.link_index import LinkIndex
 from app.core.combine.pooling import item_scale
 from app.core.ensemble import Ensemble, Histories
 from app.core.models.base import Weights
-from app.core.models.matrix import Matrix
 
 # The ridge penalty follows the data: it is a share of the eigenvalue at this rank.
 RIDGE_RANK = 10
@@ -37,7 +38,7 @@ class PooledEvidence:
 
     def __init__(self, ensemble: Ensemble, pooled: Weights) -> None:
         self._pooled_items, power = pooled["items"].numpy(), pooled["power"]
-        self._shrinkage = power / (power + RIDGE * power[: RIDGE_RANK + 1][-1])
+        self._shrinkage = (power / (power + RIDGE * power[: RIDGE_RANK + 1][-1])).numpy()
         scale = item_scale(ensemble, self._pooled_items)
         # The items outside the pool share a last vector, of zeros.
         self._vector_of = np.full(len(ensemble.item_ids), len(self._pooled_items))
@@ -48,44 +49,46 @@ class PooledEvidence:
         self._broad_vectors = vectors[:, :BROAD_DIMENSIONS].contiguous().numpy()
         self._lengths = torch.linalg.vector_norm(vectors, dim=1).clamp(min=TINY).numpy()
         self._log_counts = np.log1p(ensemble.trained_counts).astype(np.float32)
-        self._tie_break = POPULARITY_RETRIEVAL_WEIGHT * _relative(self._log_counts[None])
+        relative_popularity = self._log_counts * _inverse_top(self._log_counts)
+        self._tie_break = POPULARITY_RETRIEVAL_WEIGHT * relative_popularity
         linked = [s for s, sub in enumerate(ensemble.sub_models) if "link_targets" in sub.weights]
         self._links = LinkIndex(ensemble, linked) if linked else None
 
     def shortlist(self, histories: Histories) -> Shortlist:
-        seen = self._vector_of[histories.items]
-        matrix = Matrix(
-            torch.from_numpy(seen), torch.from_numpy(histories.offsets), len(self._lengths)
-        )
-        users = (matrix @ self._history_vectors) * self._shrinkage
-        ridge = (users @ self._columns).numpy()
-        ridge[histories.owners, seen] = 0
+        """Every request runs this, where the number of calls costs more than their size."""
+        seen, owners = self._vector_of[histories.items], histories.owners
+        # The kernel itself, whose wrapper takes longer to check one history than it does to sum it.
+        users = torch.embedding_bag(
+            self._history_vectors, torch.from_numpy(seen), torch.from_numpy(histories.offsets[:-1])
+        )[0]
+        tastes = users.numpy()
+        tastes *= self._shrinkage
+        ridge = users.mm(self._columns).numpy()
+        ridge[owners, seen] = 0
         ridge *= _inverse_top(ridge)
         retrieval = self._over_catalogue(ridge) + self._tie_break
         links = self._links.scores(histories) if self._links else None
         if links is not None:
-            links[histories.owners, histories.items] = 0
+            links[owners, histories.items] = 0
             retrieval += links * (LINK_RETRIEVAL_WEIGHT * _inverse_top(links))
         items = best_items(retrieval, histories)
 
         vectors = self._vector_of[items]
-        ridge = pick(ridge, vectors)
-        broad = np.einsum(
-            "hd,hpd->hp",
-            users.numpy()[:, :BROAD_DIMENSIONS],
-            self._broad_vectors.take(vectors, axis=0),
-        )
-        linked = np.zeros_like(ridge) if links is None else _relative(pick(links, items))
+        features = np.empty((len(items), len(self.prior), items.shape[1]), np.float32)
+        whole, broad, cosine, linked, popularity = features.transpose(1, 0, 2)
+        whole[:] = pick(ridge, vectors)
+        broad_vectors = self._broad_vectors.take(vectors, axis=0)
+        np.einsum("hd,hpd->hp", tastes[:, :BROAD_DIMENSIONS], broad_vectors, out=broad)
+        np.divide(whole, self._lengths[vectors], out=cosine)
+        linked[:] = 0 if links is None else pick(links, items)
+        features[:, 1:4] *= _inverse_top(features[:, 1:4])
         # With no other sign, a negative coefficient would put the less popular items first.
-        has_sign = (np.maximum(ridge, linked) > 0).any(axis=1, keepdims=True)
-        features = [
-            np.log(np.maximum(ridge, 0) + SCORE_FLOOR),
-            np.log(np.maximum(_relative(broad), 0) + SCORE_FLOOR),
-            np.maximum(_relative(ridge / self._lengths[vectors]), -1),
-            np.log(linked + LINK_FLOOR),
-            self._log_counts[items] * has_sign,
-        ]
-        return Shortlist(retrieval, items, np.stack(features, axis=1))
+        has_sign = np.maximum.reduce(np.maximum(whole, linked), -1, keepdims=True) > 0
+        np.multiply(self._log_counts[items], has_sign, out=popularity)
+        np.log(np.maximum(features[:, :2], 0) + SCORE_FLOOR, out=features[:, :2])
+        np.maximum(cosine, -1, out=cosine)
+        np.log(linked + LINK_FLOOR, out=linked)
+        return Shortlist(retrieval, items, features)
 
     def _over_catalogue(self, pooled_scores: Floats) -> Floats:
         if len(self._pooled_items) == len(self._vector_of):
@@ -94,11 +97,7 @@ class PooledEvidence:
 
 
 def _inverse_top(scores: Floats) -> Floats:
-    top = scores.max(axis=1, keepdims=True)
+    """What scales each row's best to 1, or a row with no positive score to 0."""
+    top: Any = np.maximum.reduce(scores, -1, keepdims=True)
     inverse: Floats = (top > TINY) / np.maximum(top, TINY)
     return inverse
-
-
-def _relative(scores: Floats) -> Floats:
-    """Scaled so that each row's best is 1; zeros where no score is positive."""
-    return scores * _inverse_top(scores)

@@ -36,7 +36,7 @@ SAMPLE = Sample(histories(SEEN), histories([[WANTED]] * len(SEEN)))
 
 def scores(combiner, ensemble):
     score = combiner.scorer(ensemble, combiner.fit(ensemble, SAMPLE, seed=0))
-    return torch.stack([score(histories([items])) for items in SEEN])
+    return torch.from_numpy(np.stack([score(histories([items])) for items in SEEN]))
 
 
 def test_training_starts_from_the_mean_of_the_shards(ensemble, monkeypatch):

@@ -1,9 +1,11 @@
 """A load generator that is light enough to share two cores with the server it measures."""
 
 import asyncio
+import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing
 from itertools import cycle
 
 import uvloop
@@ -23,37 +25,105 @@ def requests_a_second(port: int, users: Sequence[str], seconds: float, path: str
         while (now := time.perf_counter()) < started + seconds:
             yield now
 
-    return len(_run(port, path, users, at_once())) / (time.perf_counter() - started)
+    return len(uvloop.run(_ask(port, path, users, at_once()))) / (time.perf_counter() - started)
 
 
 def latencies(port: int, users: Sequence[str], seconds: float, rate: float) -> list[float]:
     """At a fixed rate, timed from when each request was due, so that a stall counts in full."""
+    return uvloop.run(_ask(port, OURS, users, _evenly(seconds, rate)))
+
+
+def latencies_while_erasing(
+    port: int, users: Sequence[str], seconds: float, rate: float, victims: Iterator[str]
+) -> tuple[list[float], int]:
+    """The same, and how many erasures ran meanwhile, each posted as the last one completed."""
+
+    async def both() -> tuple[list[float], int]:
+        asking = asyncio.create_task(_ask(port, OURS, users, _evenly(seconds, rate)))
+        erased = 0
+        async with _connection(port) as call:
+            while not asking.done():
+                body = json.dumps({"user_ids": [next(victims)]})
+                accepted = json.loads(await call("POST", "/v1/erasures", body))
+                ended = json.loads(await call("GET", f"/v1/erasures/{accepted['id']}?wait=90"))
+                assert ended["status"] == "completed" and ended["shards"], ended
+                erased += 1
+        return await asking, erased
+
+    return uvloop.run(both())
+
+
+def post_erasures(port: int, victims: Iterator[str], clients: int) -> None:
+    """Each user in a request of their own."""
+
+    async def client() -> None:
+        async with _connection(port) as call:
+            for user in victims:
+                await call("POST", "/v1/erasures", json.dumps({"user_ids": [user]}))
+
+    async def together() -> None:
+        await asyncio.gather(*(client() for _ in range(clients)))
+
+    uvloop.run(together())
+
+
+def _evenly(seconds: float, rate: float) -> Iterator[float]:
     started = time.perf_counter() + 0.1
-    return _run(port, OURS, users, (started + n / rate for n in range(int(seconds * rate))))
+    return (started + n / rate for n in range(int(seconds * rate)))
 
 
-def _run(port: int, path: str, users: Sequence[str], schedule: Iterator[float]) -> list[float]:
+async def _ask(
+    port: int, path: str, users: Sequence[str], schedule: Iterator[float]
+) -> list[float]:
     took: list[float] = []
     everyone = cycle(users)
 
-    async def connection() -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        for due in schedule:
-            if (early := due - time.perf_counter()) > 0:
-                await asyncio.sleep(early)
-            writer.write(
-                f"GET {path}?user_id={next(everyone)}&n=10 HTTP/1.1\r\n"
-                f"Host: localhost\r\nAuthorization: Bearer {ADMIN_KEY}\r\n\r\n".encode()
-            )
-            head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(_LENGTH.search(head)[1]))
-            if not head.startswith(b"HTTP/1.1 200") or body.count(b"item_id") != 10:
-                raise RuntimeError(f"A request failed: {head[:12]!r} {body[:200]!r}")
-            took.append(time.perf_counter() - due)
-        writer.close()
+    async def client() -> None:
+        async with _connection(port) as call:
+            for due in schedule:
+                if (early := due - time.perf_counter()) > 0:
+                    await asyncio.sleep(early)
+                body = await call("GET", f"{path}?user_id={next(everyone)}&n=10")
+                assert body.count(b"item_id") == 10, body
+                took.append(time.perf_counter() - due)
 
-    async def connections() -> None:
-        await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
-
-    uvloop.run(connections())
+    await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
     return took
+
+
+class _Client(asyncio.Protocol):
+    """One request at a time. asyncio's streams would take twice as much of the server's cores."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+
+    def call(self, method: str, target: str, body: str = "") -> asyncio.Future[bytes]:
+        self._received, self._answer = b"", asyncio.get_running_loop().create_future()
+        content = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n" * bool(body)
+        self._transport.write(
+            f"{method} {target} HTTP/1.1\r\nHost: localhost\r\n"
+            f"Authorization: Bearer {ADMIN_KEY}\r\n{content}\r\n{body}".encode()
+        )
+        return self._answer
+
+    def data_received(self, data: bytes) -> None:
+        self._received += data
+        head, _, body = self._received.partition(b"\r\n\r\n")
+        if not body or len(body) < int(_LENGTH.search(head)[1]):
+            return
+        if head.startswith(b"HTTP/1.1 20"):
+            self._answer.set_result(body)
+        else:
+            self._answer.set_exception(RuntimeError(f"A request failed: {self._received!r}"))
+
+    def connection_lost(self, _: Exception | None) -> None:
+        if hasattr(self, "_answer") and not self._answer.done():
+            self._answer.set_exception(ConnectionResetError())
+
+
+@asynccontextmanager
+async def _connection(port: int) -> AsyncIterator[Callable[..., Awaitable[bytes]]]:
+    loop = asyncio.get_running_loop()
+    transport, client = await loop.create_connection(_Client, "127.0.0.1", port)
+    with closing(transport):
+        yield client.call

@@ -4,7 +4,6 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -13,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.speed import load
 from benchmarks.speed.datasets import Dataset
 from tests.support.servers import wait_until
 from tests.support.stack import Stack, stack_in
@@ -37,7 +37,7 @@ class Service:
         self._client = self._server.client
         self.port = self._client.base_url.port
         users = dataset.shuffled_users()
-        self._victims = iter(users)
+        self.victims = iter(users)
         self._users = users
         # An erasure on the empty service ends only when the worker is up.
         self._server.erase(user_ids=["nobody"])
@@ -60,7 +60,7 @@ class Service:
 
     def erase_one(self) -> float:
         """From the POST to the answer that says `completed`."""
-        user = next(self._victims)
+        user = next(self.victims)
         started = time.perf_counter()
         erasure = self._server.erase(user_ids=[user])
         seconds = time.perf_counter() - started
@@ -70,16 +70,12 @@ class Service:
     def erase_burst(self, count: int) -> float:
         """Each user in a request of their own, from the first POST until all are `completed`."""
 
-        def post(user: str) -> None:
-            self._client.post("/v1/erasures", json={"user_ids": [user]}).raise_for_status()
-
         def open_erasures() -> list[dict[str, str]]:
             wanted = {"status": "open", "limit": 1}
             return self._client.get("/v1/erasures", params=wanted).json()["items"]
 
         started = time.perf_counter()
-        with ThreadPoolExecutor(BURST_CLIENTS) as clients:
-            list(clients.map(post, list(islice(self._victims, count))))
+        load.post_erasures(self.port, islice(self.victims, count), BURST_CLIENTS)
         while newest := open_erasures():
             waited = self._client.get(f"/v1/erasures/{newest[0]['id']}", params={"wait": 100})
             assert waited.json()["status"] != "failed", waited.text

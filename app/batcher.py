@@ -1,55 +1,43 @@
-"""Answering the requests that arrive together with one database read."""
+"""Doing the same work for all the requests that arrive together."""
 
 import asyncio
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
 
-from app.services.deployment import Deployment
-from app.services.recommend import Ask, Recommendations, answer, confirmed, users_in
-from app.serving.replica import Replica
-
-ASKS_AT_ONCE = 32
-
-Waiting = tuple[Ask, asyncio.Future[Recommendations]]
+Given = TypeVar("Given")
+Outcome = TypeVar("Outcome")
 
 
-class Batcher:
+class Batcher(Generic[Given, Outcome]):
     """Never waits for a batch to fill: it takes whatever arrived while the last one ran."""
 
-    def __init__(self, deployment: Deployment, replica: Replica) -> None:
-        self._deployment = deployment
-        self._replica = replica
-        self._waiting: deque[Waiting] = deque()
+    def __init__(
+        self, work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]], at_once: int
+    ) -> None:
+        """`work` gives one outcome for each of a batch. Its failure is the whole batch's."""
+        self._work = work
+        self._at_once = at_once
+        self._waiting: deque[tuple[Given, asyncio.Future[Outcome]]] = deque()
         self._draining: asyncio.Task[None] | None = None
-        self._thread = ThreadPoolExecutor(1, "histories")
 
-    async def recommend(self, ask: Ask) -> Recommendations:
-        reply: asyncio.Future[Recommendations] = asyncio.get_running_loop().create_future()
-        self._waiting.append((ask, reply))
+    def submit(self, given: Given) -> asyncio.Future[Outcome]:
+        reply: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._waiting.append((given, reply))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
-        return await reply
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False)
+        return reply
 
     async def _drain(self) -> None:
         while self._waiting:
-            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), ASKS_AT_ONCE))]
+            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._at_once))]
             try:
-                await self._answer(batch)
+                outcomes = await self._work([given for given, _ in batch])
             except Exception as error:
                 for _, reply in batch:
-                    if not reply.done():
+                    if not reply.cancelled():
                         reply.set_exception(error)
-
-    async def _answer(self, batch: list[Waiting]) -> None:
-        user_ids = users_in([ask for ask, _ in batch])
-        served, histories = await asyncio.get_running_loop().run_in_executor(
-            self._thread, confirmed, self._deployment, self._replica, user_ids
-        )
-        # On the event loop: in a thread, trading the GIL with it costs as much as the ranking.
-        for ask, reply in batch:
-            if not reply.cancelled():
-                reply.set_result(answer(served, histories, [ask])[0])
-                await asyncio.sleep(0)
+            else:
+                for (_, reply), outcome in zip(batch, outcomes, strict=True):
+                    if not reply.cancelled():
+                        reply.set_result(outcome)

@@ -27,9 +27,9 @@ def main() -> None:
         "--alive-file", type=Path, help="touch this file whenever the worker has checked for jobs"
     )
     options = parser.parse_args()
+    # A replica may share the cores, and its requests must not wait for training.
+    os.nice(NICENESS)
     if options.with_parent:
-        # The parent answers requests on the same cores, and those must not wait for training.
-        os.nice(NICENESS)
         threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
         _work(options.alive_file)

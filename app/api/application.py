@@ -8,6 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from app.api import problems
+from app.api.direct import DirectRecommendations
 from app.api.middleware import RequestMiddleware
 from app.api.routes import (
     erasures,
@@ -50,7 +51,6 @@ def create_api(deployment: Deployment) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(runtime.replica.start)
         yield
-        runtime.batcher.close()
         await asyncio.to_thread(runtime.replica.stop)
 
     api = FastAPI(
@@ -60,10 +60,13 @@ def create_api(deployment: Deployment) -> FastAPI:
         lifespan=lifespan,
         redirect_slashes=False,
         redoc_url=None,
+        # Its spans would hold query strings, and so user ids.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         # A route's function name is its operation id, which generated clients depend on.
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.runtime = runtime
+    api.add_middleware(DirectRecommendations, runtime=runtime)
     api.add_middleware(RequestMiddleware, runtime=runtime)
     problems.install(api)
     for routes in GUARDED:

@@ -13,8 +13,6 @@ from app.api.problems import problem, problem_for
 from app.api.runtime import Runtime
 from app.limits import MAX_BODY_BYTES
 
-log = structlog.get_logger()
-
 _ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]
 _UNLOGGED = ("/healthz", "/readyz", "/metrics")
 
@@ -23,6 +21,8 @@ class RequestMiddleware:
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app = app
         self._door = Door(runtime)
+        # Bound once: a lazy logger looks its configuration up for every line.
+        self._log = structlog.get_logger().bind()
         self._latency = runtime.metrics.requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,7 +62,7 @@ class RequestMiddleware:
             self._latency.labels(scope["method"], route, status).observe(seconds)
             if route not in _UNLOGGED:
                 milliseconds = round(seconds * 1000, 1)
-                log.info(
+                self._log.info(
                     "request", method=scope["method"], route=route, status=status, ms=milliseconds
                 )
 

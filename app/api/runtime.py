@@ -5,14 +5,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from app.api.batcher import Batcher
 from app.api.metrics import Metrics
+from app.api.right_of_way import RightOfWay
 from app.services.deployment import Deployment
 from app.services.erasures import Erasure, get_erasure
 from app.services.keys import Gatekeeper
-from app.services.recommend import make_replica
-
-WAIT_POLL_SECONDS = 0.005
+from app.services.recommend import Ask, Recommendations, Recommender, make_replica
 
 
 class Runtime:
@@ -20,29 +18,42 @@ class Runtime:
         self.deployment = deployment
         self.replica = make_replica(deployment)
         self.gatekeeper = Gatekeeper(deployment)
-        self.batcher = Batcher(deployment, self.replica)
+        self.recommender = Recommender(deployment, self.replica)
+        self._right_of_way = RightOfWay(deployment.database)
         self.metrics = Metrics(deployment, self.replica)
-        # Set on SIGTERM: long polls end, and the load balancer is told to look elsewhere.
         self.draining = False
+        self._long_polls: set[asyncio.Future[None]] = set()
+        self.replica.on_outcomes = self._wake_long_polls
+
+    async def recommend(self, ask: Ask) -> Recommendations:
+        with self._right_of_way:
+            return await self.recommender.recommend(ask)
+
+    def drain(self) -> None:
+        """On SIGTERM: long polls end, and the load balancer is told to look elsewhere."""
+        self.draining = True
+        self._wake_long_polls()
 
     async def await_erasure(self, erasure_id: str, seconds: float) -> Erasure:
         """However many wait, they share the replica's one poll of the database."""
-        clock = asyncio.get_running_loop().time
-        started = clock()
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
         while True:
-            seen = self._outcomes_version()
-            erasure = await asyncio.to_thread(get_erasure, self.deployment, erasure_id)
-            if erasure.ended or self.draining or clock() - started >= seconds:
-                return erasure
-            while self._outcomes_version() == seen and not self.draining:
-                waited = clock() - started
-                if waited >= seconds:
-                    break
-                await asyncio.sleep(min(max(WAIT_POLL_SECONDS, waited / 50), 0.1))
+            # Before the read, or news that comes during it would be missed.
+            news = loop.create_future()
+            self._long_polls.add(news)
+            try:
+                erasure = await asyncio.to_thread(get_erasure, self.deployment, erasure_id)
+                if erasure.ended or self.draining or loop.time() >= deadline:
+                    return erasure
+                await asyncio.wait([news], timeout=deadline - loop.time())
+            finally:
+                self._long_polls.remove(news)
 
-    def _outcomes_version(self) -> int | None:
-        counters = self.replica.state
-        return counters.outcomes_version if counters else None
+    def _wake_long_polls(self) -> None:
+        """From any thread."""
+        for news in self._long_polls.copy():
+            news.get_loop().call_soon_threadsafe(news.cancel)
 
 
 async def _runtime(request: Request) -> Runtime:

@@ -32,7 +32,7 @@ class LocalClient:
         from app.services.offline import recommend_offline
         from app.services.recommend import Ask
 
-        return dict(recommend_offline(self._deployment, [Ask(**body)])[0])
+        return dict(recommend_offline(self._deployment, Ask(**body)))
 
     def status(self) -> Document:
         return read_status(self._deployment).model_dump(mode="json")

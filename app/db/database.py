@@ -95,6 +95,11 @@ class Database:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
+    def driver_arguments(self) -> dict[str, Any]:
+        """For a connection to PostgreSQL outside the pool."""
+        _, from_url = self.engine.dialect.create_connect_args(self.url)
+        return {**from_url, **_postgres_arguments(self.url)}
+
     def close(self) -> None:
         self.engine.dispose()
 

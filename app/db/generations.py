@@ -3,19 +3,26 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, or_, select, tuple_
 
 from app.core.recipe import TRAINER_VERSION, Recipe
-from app.db.sql import Clock, among
+from app.db.sql import Clock, among_given
 from app.db.state import Record
 from app.db.tables import files, generations, hits, memberships, shards
 
 LIVE = ("active", "staged")
 REBUILDING = ("requested", "staged")
 
+_GENERATIONS_IN = select(generations).where(among_given(generations.c.status, "statuses"))
+_SHARDS_OF_USERS = (
+    select(memberships.c.generation, memberships.c.shard)
+    .where(among_given(memberships.c.user_key, "keys"))
+    .distinct()
+)
+
 
 def generations_in(db: Connection, *statuses: str) -> Sequence[Record]:
-    return db.execute(select(generations).where(generations.c.status.in_(statuses))).all()
+    return db.execute(_GENERATIONS_IN, {"statuses": statuses}).all()
 
 
 def live_generations(db: Connection) -> Sequence[Record]:
@@ -47,11 +54,7 @@ def end_generation(db: Connection, generation: int, status: str, error: str | No
 
 def shards_of_users(db: Connection, user_keys: Collection[int]) -> list[tuple[int, int]]:
     """(generation, shard) in every live generation."""
-    found = db.execute(
-        select(memberships.c.generation, memberships.c.shard)
-        .where(among(db, memberships.c.user_key, user_keys))
-        .distinct()
-    ).all()
+    found = db.execute(_SHARDS_OF_USERS, {"keys": user_keys}).all()
     live = {generation.id for generation in live_generations(db)}
     return sorted((generation, shard) for generation, shard in found if generation in live)
 
@@ -65,7 +68,7 @@ def mark_changed(db: Connection, user_keys: Collection[int], revision: int) -> N
         )
 
 
-def holds_erased_data(through: int) -> ColumnElement[bool]:
+def holds_erased_data(through: int | ColumnElement[int]) -> ColumnElement[bool]:
     """True for a row of `files` trained before an erasure up to `through` hit its shard."""
     return exists().where(
         hits.c.generation == files.c.generation,
@@ -77,16 +80,20 @@ def holds_erased_data(through: int) -> ColumnElement[bool]:
 
 def stale_shards(db: Connection, generation: int, revision: int) -> Sequence[int]:
     """The shards that must be retrained before a release of this revision."""
-    return db.scalars(
-        select(shards.c.shard)
-        .outerjoin(files, files.c.name == shards.c.newest_file)
-        .where(
-            shards.c.generation == generation,
-            or_(
-                files.c.name.is_(None),
-                files.c.trainer_version < TRAINER_VERSION,
-                holds_erased_data(revision),
-            ),
-        )
-        .order_by(shards.c.shard)
-    ).all()
+    given = {"generation": generation, "through": revision, "trainer": TRAINER_VERSION}
+    return db.scalars(_STALE_SHARDS, given).all()
+
+
+_STALE_SHARDS = (
+    select(shards.c.shard)
+    .outerjoin(files, files.c.name == shards.c.newest_file)
+    .where(
+        shards.c.generation == bindparam("generation"),
+        or_(
+            files.c.name.is_(None),
+            files.c.trainer_version < bindparam("trainer"),
+            holds_erased_data(bindparam("through")),
+        ),
+    )
+    .order_by(shards.c.shard)
+)

@@ -1,26 +1,15 @@
-"""What a recommendation reads: a user's items and shard, as they are now."""
+"""What a recommendation reads: users' items and shards, and what may be served, at one moment."""
 
 import json
 from collections.abc import Collection
-from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ARRAY,
-    ColumnElement,
-    Connection,
-    Select,
-    Text,
-    any_,
-    bindparam,
-    cast,
-    func,
-    select,
-)
+from sqlalchemy import ARRAY, ColumnElement, Select, Text, any_, bindparam, cast, func, select
 
+from app.db.database import Database
+from app.db.loop_query import LoopQuery
 from app.db.rows import COMMITTED
-from app.db.sql import is_sqlite
-from app.db.tables import interactions, items, memberships, users
+from app.db.tables import interactions, items, memberships, state, users
 
 
 class History(NamedTuple):
@@ -28,30 +17,52 @@ class History(NamedTuple):
     shard: int | None
 
 
-def read_histories(
-    db: Connection, user_ids: Collection[str], generation: int
-) -> dict[str, History]:
-    """Unknown users are left out."""
-    sqlite = is_sqlite(db)
-    wanted = json.dumps(list(user_ids), ensure_ascii=False) if sqlite else list(user_ids)
-    found = db.execute(_query(sqlite), {"wanted": wanted, "generation": generation}).all()
-    return {user: History(json.loads(listed or "[]"), shard) for user, shard, listed in found}
+class Counters(NamedTuple):
+    release: int | None
+    floor: int
+    ledger_position: int
+    catalogue_version: int
+    outcomes_version: int
 
 
-@cache
+class HistoryReader:
+    def __init__(self, database: Database) -> None:
+        self._is_sqlite = database.is_sqlite
+        self._query = LoopQuery(database, _query(database.is_sqlite))
+
+    async def read(
+        self, user_ids: Collection[str], generation: int
+    ) -> tuple[Counters, dict[str, History]]:
+        """Unknown users are left out."""
+        ids = list(user_ids)
+        wanted = json.dumps(ids, ensure_ascii=False) if self._is_sqlite else ids
+        found = await self._query.run({"wanted": wanted, "generation": generation})
+        return Counters(*found[0][3:]), {
+            user: History(json.loads(listed or "[]"), shard)
+            for user, shard, listed, *_ in found
+            if user is not None
+        }
+
+
 def _query(sqlite: bool) -> Select[*tuple[Any, ...]]:
-    """Built once, because building it costs as much as running it."""
-    # Subqueries, not joins: a planner would rather hash all items than look a few hundred up.
-    item_id = select(items.c.id).where(items.c.key == interactions.c.item_key).scalar_subquery()
-    listed = func.json_group_array(item_id) if sqlite else cast(func.json_agg(item_id), Text)
-    history = select(listed).where(interactions.c.user_key == users.c.key, COMMITTED)
+    its_item = items.c.key == interactions.c.item_key
+    owned = (interactions.c.user_key == users.c.key) & COMMITTED
     shard = select(memberships.c.shard).where(
         memberships.c.user_key == users.c.key, memberships.c.generation == bindparam("generation")
     )
     wanted: ColumnElement[bool]
     if sqlite:
+        history = select(func.json_group_array(items.c.id)).where(owned, its_item)
         ids = func.json_each(bindparam("wanted")).table_valued("value")
         wanted = users.c.id.in_(select(ids.c.value))
     else:
+        # Not a join: PostgreSQL would rather hash all items than look a few hundred up.
+        item_id = select(items.c.id).where(its_item).scalar_subquery()
+        history = select(cast(func.json_agg(item_id), Text)).where(owned)
         wanted = users.c.id == any_(bindparam("wanted", type_=ARRAY(Text)))
-    return select(users.c.id, shard.scalar_subquery(), history.scalar_subquery()).where(wanted)
+    return select(
+        users.c.id,
+        shard.scalar_subquery(),
+        history.scalar_subquery(),
+        *(state.c[name] for name in Counters._fields),
+    ).select_from(state.outerjoin(users, wanted))

@@ -7,13 +7,17 @@ from sqlalchemy import Connection, Table, select
 
 from app.core.hashing import hash_shards
 from app.db.generations import live_generations
-from app.db.sql import among, bulk_insert
-from app.db.tables import memberships, users
+from app.db.sql import among_given, bulk_insert
+from app.db.tables import items, memberships, users
+
+_KEYS_IN = {
+    table: select(table.c.id, table.c.key).where(among_given(table.c.id, "ids"))
+    for table in (users, items)
+}
 
 
 def find_keys(db: Connection, table: Table, ids: Collection[str]) -> dict[str, int]:
-    found = db.execute(select(table.c.id, table.c.key).where(among(db, table.c.id, ids))).all()
-    return dict(found)
+    return dict(db.execute(_KEYS_IN[table], {"ids": ids}).all())
 
 
 def add_missing(

@@ -31,13 +31,13 @@ class LeaseLostError(Exception):
     """The job has passed to another worker or was cancelled, so this attempt may change nothing."""
 
 
-def add_job(db: Connection, kind: JobKind, cause: JobCause, queue: Queue, **fields: Any) -> Ticket:
-    values = {"status": "pending", "created_at": Clock(), "ready_at": Clock(), **fields}
-    added = jobs.insert().values(kind=kind, cause=cause, queue=queue, **values).returning(jobs.c.id)
-    return Ticket(db.execute(added).scalar_one(), queue)
-
-
+_ADD_JOB = jobs.insert().values(created_at=Clock(), ready_at=Clock()).returning(jobs.c.id)
 _OPEN_JOBS = select(jobs).where(jobs.c.status.in_(OPEN), jobs.c.kind != "callback")
+
+
+def add_job(db: Connection, kind: JobKind, cause: JobCause, queue: Queue, **fields: Any) -> Ticket:
+    values = {"kind": kind, "cause": cause, "queue": queue, "status": "pending", **fields}
+    return Ticket(db.execute(_ADD_JOB, values).scalar_one(), queue)
 
 
 def open_jobs(db: Connection) -> Sequence[Record]:

@@ -1,18 +1,27 @@
 """Reading the current release's manifest, and reporting damage to its files."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Text, cast, select
 
 from app.core.manifest import Manifest
 from app.db.tables import releases, shards, state
 
+_CURRENT = select(releases.c.id, cast(releases.c.manifest, Text)).join(
+    state, state.c.release == releases.c.id
+)
+
 
 def current_manifest(db: Connection) -> tuple[int, Manifest] | None:
-    found = db.execute(
-        select(releases.c.id, releases.c.manifest).join(state, state.c.release == releases.c.id)
-    ).first()
-    return (found.id, Manifest.model_validate(found.manifest)) if found else None
+    found = db.execute(_CURRENT).first()
+    return (found[0], _parsed(found[1])) if found else None
+
+
+@lru_cache(maxsize=1)
+def _parsed(manifest: str) -> Manifest:
+    """An erasure reads the same manifest several times. It holds no id."""
+    return Manifest.model_validate_json(manifest)
 
 
 def report_damage(db: Connection, file_names: Collection[str]) -> None:

@@ -8,15 +8,44 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, false, func, select
 
 from app.db.identities import find_keys
-from app.db.sql import add_to_row_counts, among
+from app.db.sql import add_to_row_counts, among, among_given
 from app.db.tables import catalogue, interactions, items, memberships, probes, users
+
+
+class _Statements:
+    """About the rows of `interactions` that meet a condition."""
+
+    def __init__(self, condition: ColumnElement[bool]) -> None:
+        item_key = interactions.c.item_key
+        self.count_by_item = select(item_key, func.count()).where(condition).group_by(item_key)
+        self.owners = select(interactions.c.user_key).where(condition).distinct()
+        self.delete = interactions.delete().where(condition)
+
+
+_ROWS_OF_USERS = _Statements(among_given(interactions.c.user_key, "keys"))
+_DELETE_EMPTY_ITEMS = items.delete().where(
+    among_given(items.c.key, "keys"),
+    items.c.row_count == 0,
+    ~exists().where(catalogue.c.item_key == items.c.key),
+)
+_DELETE_EMPTY_USERS = (
+    users.delete()
+    .where(
+        among_given(users.c.key, "keys"), ~exists().where(interactions.c.user_key == users.c.key)
+    )
+    .returning(users.c.key)
+)
+_DELETE_REFERENCES = [
+    table.delete().where(among_given(table.c.user_key, "keys")) for table in (memberships, probes)
+]
 
 
 @dataclass(frozen=True)
 class Selection:
     """Rows of `interactions`, and the users and items that own them."""
 
-    condition: ColumnElement[bool]
+    statements: _Statements
+    parameters: dict[str, Any]
     user_keys: Collection[int]
     rows_by_item: Counter[int]
 
@@ -25,16 +54,18 @@ class Selection:
         return self.rows_by_item.total()
 
 
+def _select(db: Connection, statements: _Statements, **parameters: Any) -> Selection:
+    by_item = db.execute(statements.count_by_item, parameters).all()
+    user_keys = db.scalars(statements.owners, parameters).all()
+    return Selection(statements, parameters, user_keys, Counter(dict(by_item)))
+
+
 def select_rows(db: Connection, condition: ColumnElement[bool]) -> Selection:
-    item_key = interactions.c.item_key
-    by_item = db.execute(select(item_key, func.count()).where(condition).group_by(item_key)).all()
-    user_keys = db.scalars(select(interactions.c.user_key).where(condition).distinct()).all()
-    return Selection(condition, user_keys, Counter(dict(by_item)))
+    return _select(db, _Statements(condition))
 
 
 def select_users(db: Connection, user_ids: Collection[str]) -> Selection:
-    keys = find_keys(db, users, user_ids).values()
-    return select_rows(db, among(db, interactions.c.user_key, keys))
+    return _select(db, _ROWS_OF_USERS, keys=find_keys(db, users, user_ids).values())
 
 
 def select_items(db: Connection, item_ids: Collection[str]) -> Selection:
@@ -42,12 +73,12 @@ def select_items(db: Connection, item_ids: Collection[str]) -> Selection:
     keys = find_keys(db, items, item_ids).values()
     if not keys:
         return select_rows(db, false())
-    held = among(db, interactions.c.item_key, keys)
+    held = among(interactions.c.item_key, keys)
     # One scan finds the users; from there the primary key serves.
     owners = db.scalars(select(interactions.c.user_key).where(held).distinct()).all()
     # Adding 0 stops the planner from seeking every pair of an owner and an item.
-    held = among(db, interactions.c.item_key + 0, keys)
-    return select_rows(db, among(db, interactions.c.user_key, owners) & held)
+    held = among(interactions.c.item_key + 0, keys)
+    return select_rows(db, among(interactions.c.user_key, owners) & held)
 
 
 def select_pairs(db: Connection, pairs: Collection[tuple[str, ...]]) -> Selection:
@@ -59,38 +90,25 @@ def select_pairs(db: Connection, pairs: Collection[tuple[str, ...]]) -> Selectio
     cell: Any = interactions.c.user_key * stride + interactions.c.item_key
     return select_rows(
         db,
-        among(db, interactions.c.user_key, user_keys.values())
+        among(interactions.c.user_key, user_keys.values())
         & (interactions.c.item_key < stride)
-        & among(db, cell, [user * stride + item for user, item in known]),
+        & among(cell, [user * stride + item for user, item in known]),
     )
 
 
 def delete_rows(db: Connection, selection: Selection) -> None:
     if not selection.rows:
         return
-    db.execute(interactions.delete().where(selection.condition))
+    db.execute(selection.statements.delete, selection.parameters)
     add_to_row_counts(db, {key: -rows for key, rows in selection.rows_by_item.items()})
-    db.execute(
-        items.delete().where(
-            among(db, items.c.key, selection.rows_by_item),
-            items.c.row_count == 0,
-            ~exists().where(catalogue.c.item_key == items.c.key),
-        )
-    )
-    emptied = db.scalars(
-        users.delete()
-        .where(
-            among(db, users.c.key, selection.user_keys),
-            ~exists().where(interactions.c.user_key == users.c.key),
-        )
-        .returning(users.c.key)
-    ).all()
-    for table in (memberships, probes):
-        db.execute(table.delete().where(among(db, table.c.user_key, emptied)))
+    db.execute(_DELETE_EMPTY_ITEMS, {"keys": selection.rows_by_item})
+    emptied = db.scalars(_DELETE_EMPTY_USERS, {"keys": selection.user_keys}).all()
+    for delete in _DELETE_REFERENCES:
+        db.execute(delete, {"keys": emptied})
 
 
 def delete_items(db: Connection, item_ids: Collection[str]) -> None:
     """Delete items whose rows are gone, catalogue entries included."""
     keys = find_keys(db, items, item_ids).values()
-    db.execute(catalogue.delete().where(among(db, catalogue.c.item_key, keys)))
-    db.execute(items.delete().where(among(db, items.c.key, keys)))
+    db.execute(catalogue.delete().where(among(catalogue.c.item_key, keys)))
+    db.execute(items.delete().where(among(items.c.key, keys)))

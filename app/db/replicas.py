@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from app.db.sql import Clock, upsert
+from app.db.sql import Clock, is_sqlite, upsert
 from app.db.tables import replicas
 
 LEASED = replicas.c.expires_at > Clock()
@@ -11,7 +11,7 @@ LEASED = replicas.c.expires_at > Clock()
 def renew_lease(db: Connection, replica: str, host: str, seconds: float) -> None:
     expires_at = Clock() + seconds
     db.execute(
-        upsert(db, replicas)
+        upsert(is_sqlite(db), replicas)
         .values(id=replica, host=host, started_at=Clock(), expires_at=expires_at)
         .on_conflict_do_update(index_elements=["id"], set_={"expires_at": expires_at})
     )

@@ -60,7 +60,7 @@ def read_probes(db: Connection, file_names: Collection[str], oldest_revision: in
         .select_from(files)
         .join(probes, probes.c.file == files.c.name)
         .join(users, users.c.key == probes.c.user_key)
-        .where(among(db, files.c.name, file_names)),
+        .where(among(files.c.name, file_names)),
     )
 
 
@@ -116,7 +116,7 @@ def _read_page(db: Connection, query: Select[*tuple[Any, ...]]) -> StoredRows:
     lists = pc.split_pattern(pa.array([row[2] for row in found], pa.large_string()), ",")
     encoded = pc.list_flatten(lists).dictionary_encode()
     item_keys = encoded.dictionary.cast(pa.int64()).to_pylist()
-    named = select(items.c.key, items.c.id).where(among(db, items.c.key, sorted(item_keys)))
+    named = select(items.c.key, items.c.id).where(among(items.c.key, sorted(item_keys)))
     item_ids = dict(db.execute(named).all())
     return StoredRows(
         user_ids=[row[0] for row in found],

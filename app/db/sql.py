@@ -9,20 +9,24 @@ import pyarrow as pa
 import pyarrow.csv
 from sqlalchemy import (
     ARRAY,
+    BigInteger,
     ColumnElement,
     Connection,
+    Dialect,
     Double,
     Table,
-    any_,
+    Text,
+    TypeDecorator,
     bindparam,
-    func,
     select,
     text,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine
 
 
 class Clock(FunctionElement[float]):
@@ -42,24 +46,62 @@ def _postgres_clock(*_: Any, **__: Any) -> str:
     return "date_part('epoch', clock_timestamp())"
 
 
+_NOW = select(Clock())
+
+
 def now(db: Connection) -> float:
-    return db.execute(select(Clock())).scalar_one()
+    return db.execute(_NOW).scalar_one()
 
 
 def is_sqlite(db: Connection) -> bool:
     return db.dialect.name == "sqlite"
 
 
-def among(db: Connection, column: ColumnElement[Any], values: Collection[Any]) -> Any:
+class _List(TypeDecorator[Collection[Any]]):
+    """Many values as one parameter: an array, or on SQLite a JSON array."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, of_text: bool) -> None:
+        super().__init__()
+        self.of_text = of_text
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        if dialect.name == "sqlite":
+            return Text()
+        return dialect.type_descriptor(ARRAY(Text if self.of_text else BigInteger))
+
+    def process_bind_param(self, value: Collection[Any] | None, dialect: Dialect) -> Any:
+        values = list(value or ())
+        return json.dumps(values, ensure_ascii=False) if dialect.name == "sqlite" else values
+
+
+class _Among(FunctionElement[Any]):
+    # Not typed as Boolean, to which SQLite's dialect adds "= 1", and then no index is used.
+    inherit_cache = True
+
+
+@compiles(_Among)
+def _compile_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"({column} IN (SELECT value FROM json_each({values})))"
+    return f"({column} = ANY ({values}))"
+
+
+def among(column: ColumnElement[Any], values: Collection[Any]) -> Any:
     """`column IN values` as one parameter, however many values there are."""
-    if is_sqlite(db):
-        listed = func.json_each(json.dumps(list(values), ensure_ascii=False)).table_valued("value")
-        return column.in_(select(listed.c.value))
-    return column == any_(bindparam(None, list(values), type_=ARRAY(column.type)))
+    return _Among(column, bindparam(None, values, _List(isinstance(column.type, Text))))
 
 
-def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    return sqlite.insert(table) if is_sqlite(db) else postgresql.insert(table)
+def among_given(column: ColumnElement[Any], parameter: str) -> Any:
+    """The same for a statement that is built once, and given its values when it runs."""
+    return _Among(column, bindparam(parameter, type_=_List(isinstance(column.type, Text))))
+
+
+def upsert(on_sqlite: bool, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if on_sqlite else postgresql.insert(table)
 
 
 def bulk_insert(db: Connection, table: Table, rows: pa.Table) -> None:

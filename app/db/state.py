@@ -1,8 +1,9 @@
 """The deployment's one row of counters, and the current release."""
 
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, Connection, Row, select
+from sqlalchemy import Column, Connection, Row, Update, select
 
 from app.db.tables import releases, state
 
@@ -19,7 +20,12 @@ def read_state(db: Connection) -> Record:
 
 
 def bump(db: Connection, counter: Column[int]) -> int:
-    return db.execute(state.update().values({counter: counter + 1}).returning(counter)).scalar_one()
+    return int(db.execute(_bumping(counter)).scalar_one())
+
+
+@cache
+def _bumping(counter: Column[int]) -> Update:
+    return state.update().values({counter: counter + 1}).returning(counter)
 
 
 def next_revision(db: Connection) -> int:

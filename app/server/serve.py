@@ -19,7 +19,7 @@ log = structlog.get_logger()
 DRAIN_SECONDS = 15
 # Longer than a load balancer's, so that it is never the one to find a connection closed.
 KEEP_ALIVE_SECONDS = 75
-# A ranking gives the GIL up dozens of times, and by default may wait 5 ms for it each time.
+# A ranking gives the GIL up a dozen times, and by default may wait 5 ms for it each time.
 GIL_TURN_SECONDS = 0.0002
 
 
@@ -38,7 +38,7 @@ def serve(deployment: Deployment, host: str, port: int) -> None:
 
         class DrainingServer(uvicorn.Server):
             def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-                site.state.runtime.draining = True
+                site.state.runtime.drain()
                 super().handle_exit(sig, frame)
 
         config = uvicorn.Config(

@@ -13,6 +13,8 @@ from app.services.paging import Page, newest_first
 COMMAND_LINE = "command line"
 SCHEDULE = "schedule"
 
+_RECORD = audit.insert().values(at=Clock())
+
 
 class AuditEntry(BaseModel, from_attributes=True):
     id: int
@@ -24,7 +26,7 @@ class AuditEntry(BaseModel, from_attributes=True):
 
 def record(db: Connection, actor: str, action: str, target: object = None) -> None:
     target = None if target is None else str(target)
-    db.execute(audit.insert().values(at=Clock(), actor=actor, action=action, target=target))
+    db.execute(_RECORD, {"actor": actor, "action": action, "target": target})
 
 
 def list_audit(deployment: Deployment, limit: int, before: int | None) -> Page[AuditEntry]:

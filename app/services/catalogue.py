@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from app.db.identities import add_missing, find_keys
-from app.db.sql import among, upsert
+from app.db.sql import among, is_sqlite, upsert
 from app.db.state import bump
 from app.db.tables import catalogue, items, state
 from app.services import audit
@@ -31,7 +31,7 @@ def update_catalogue(deployment: Deployment, changes: Iterable[Change], actor: s
         ids = list({item_id: None for item_id, _, _ in kept})
         keys = find_keys(db, items, ids)
         keys |= add_missing(db, items, ids, keys)
-        stored = db.execute(select(catalogue).where(among(db, catalogue.c.item_key, keys.values())))
+        stored = db.execute(select(catalogue).where(among(catalogue.c.item_key, keys.values())))
         entries = {entry.item_key: entry._asdict() for entry in stored}
         for item_id, title, available in kept:
             key = keys[item_id]
@@ -41,7 +41,7 @@ def update_catalogue(deployment: Deployment, changes: Iterable[Change], actor: s
             if available is not None:
                 entry["available"] = available
         if entries:
-            insert = upsert(db, catalogue)
+            insert = upsert(is_sqlite(db), catalogue)
             replaced = {"title": insert.excluded.title, "available": insert.excluded.available}
             db.execute(
                 insert.on_conflict_do_update(index_elements=["item_key"], set_=replaced),

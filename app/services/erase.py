@@ -23,6 +23,9 @@ from app.services.planner import plan
 from app.services.subjects import Hashed, Subjects
 from app.services.suppression import suppress
 
+_ADD_ERASURE = erasures.insert()
+_ADD_HITS = hits.insert()
+
 
 @dataclass(frozen=True)
 class ErasureRequest:
@@ -110,24 +113,20 @@ def record_erasure(
         bump(db, state.c.catalogue_version)
     suppress(db, subjects.kind, hashed, accepted_at, revision)
     if hit:
-        db.execute(
-            hits.insert(), [{"generation": g, "shard": s, "revision": revision} for g, s in hit]
-        )
+        db.execute(_ADD_HITS, [{"generation": g, "shard": s, "revision": revision} for g, s in hit])
     shards = _served_shards(db, hit)
-    db.execute(
-        erasures.insert().values(
-            revision=revision,
-            kind=subjects.kind,
-            status="pending",
-            subjects=len(hashed),
-            rows_deleted=selection.rows,
-            shards=shards,
-            before=digests_of(current_manifest(db), shards),
-            partition_trace=partition_trace(db)(revision),
-            accepted_at=accepted_at,
-            **fields,
-        )
-    )
+    recorded = {
+        "revision": revision,
+        "kind": subjects.kind,
+        "status": "pending",
+        "subjects": len(hashed),
+        "rows_deleted": selection.rows,
+        "shards": shards,
+        "before": digests_of(current_manifest(db), shards),
+        "partition_trace": partition_trace(db)(revision),
+        "accepted_at": accepted_at,
+    }
+    db.execute(_ADD_ERASURE, recorded | fields)
     digests, owners = zip(*hashed, strict=True)
     columns = {"erasure_revision": [revision] * len(hashed), "digest": digests, "owner": owners}
     bulk_insert(db, tables.subjects, pa.table(columns))

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from app.core.manifest import Manifest
 from app.db.generations import REBUILDING, generations_in
+from app.db.sql import among_given
 from app.db.state import Record
 from app.db.tables import erasures, jobs, subjects
 from app.errors import NotFoundError
@@ -22,6 +23,13 @@ PartitionTrace = Literal["none", "present", "cleared"]
 
 UNDER_WAY = ("pending", "in_progress")
 UNFINISHED = (*UNDER_WAY, "failed")
+
+_BY_ID = select(erasures).where(erasures.c.id == bindparam("id"))
+_JOBS_OF_ROUNDS = (
+    select(jobs.c.id, jobs.c.round, jobs.c.shard)
+    .where(among_given(jobs.c.round, "rounds"))
+    .order_by(jobs.c.id)
+)
 
 
 class Digests(BaseModel):
@@ -98,7 +106,7 @@ def list_erasures(
 
 
 def find_erasure(db: Connection, erasure_id: str) -> Record:
-    found = db.execute(select(erasures).where(erasures.c.id == erasure_id)).first()
+    found = db.execute(_BY_ID, {"id": erasure_id}).first()
     if found is None:
         raise NotFoundError("There is no erasure with this id.")
     return found
@@ -132,8 +140,7 @@ def partition_trace(db: Connection) -> Callable[[int], PartitionTrace]:
 
 def _views(db: Connection, found: Sequence[Record]) -> list[Erasure]:
     rounds = {erasure.round for erasure in found if erasure.round}
-    in_rounds = select(jobs.c.id, jobs.c.round, jobs.c.shard).where(jobs.c.round.in_(rounds))
-    round_jobs = db.execute(in_rounds.order_by(jobs.c.id)).all() if rounds else []
+    round_jobs = db.execute(_JOBS_OF_ROUNDS, {"rounds": rounds}).all() if rounds else []
     return [
         Erasure.model_validate(
             erasure._asdict()

@@ -89,7 +89,7 @@ def _held(
     item_key = column.item_key if len(item_keys) <= 20 else column.item_key + 0
     found = db.execute(
         select(column.user_key * stride + column.item_key, column.value, column.timestamp).where(
-            among(db, column.user_key, user_keys), among(db, item_key, item_keys), COMMITTED
+            among(column.user_key, user_keys), among(item_key, item_keys), COMMITTED
         )
     ).all()
     return merge_repeats(

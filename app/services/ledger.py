@@ -140,7 +140,7 @@ def _apply_erasures(
 ) -> None:
     if not entered:
         return
-    these = among(db, erasures.c.id, [erasure.id for erasure in entered])
+    these = among(erasures.c.id, [erasure.id for erasure in entered])
     known = set(db.scalars(select(erasures.c.id).where(these)))
     for erasure in entered:
         if erasure.id not in known:

@@ -17,7 +17,7 @@ def lift_suppressions(deployment: Deployment, subjects: Subjects, actor: str) ->
         in_force = db.execute(
             select(suppressions.c.digest, suppressions.c.erased_at, erasures.c.status)
             .join(erasures, erasures.c.revision == suppressions.c.revision)
-            .where(among(db, suppressions.c.digest, digests), ~suppressions.c.lifted)
+            .where(among(suppressions.c.digest, digests), ~suppressions.c.lifted)
         ).all()
     if not in_force:
         return 0

@@ -1,13 +1,13 @@
 """The current release in a command's own process: for one answer, or for an evaluation."""
 
-from collections.abc import Sequence
+import asyncio
 
-from app.db.histories import read_histories
+from app.db.histories import HistoryReader
 from app.db.releases import current_manifest
 from app.db.state import read_state
 from app.errors import NotTrainedError, UnavailableError
 from app.services.deployment import Deployment
-from app.services.recommend import Ask, Recommendations, answer, users_in
+from app.services.recommend import Ask, Recommendations, answer
 from app.serving.loader import DamagedFileError, Loader
 from app.serving.served import Served, prepare
 
@@ -37,7 +37,9 @@ def load_served(deployment: Deployment) -> Served:
             return prepare(deployment.database, deployment.keyring, release, manifest, ranker, None)
 
 
-def recommend_offline(deployment: Deployment, asks: Sequence[Ask]) -> list[Recommendations]:
+def recommend_offline(deployment: Deployment, ask: Ask) -> Recommendations:
     served = load_served(deployment)
-    with deployment.database.read() as db:
-        return answer(served, read_histories(db, users_in(asks), served.manifest.generation), asks)
+    wanted = [] if ask.user_id is None else [ask.user_id]
+    reading = HistoryReader(deployment.database).read(wanted, served.manifest.generation)
+    _, histories = asyncio.run(reading)
+    return answer(served, histories.get(ask.user_id or ""), ask)

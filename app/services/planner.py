@@ -6,7 +6,7 @@ Only one round is open at a time. `plan` may be called at any moment, any number
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, case, exists, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
 from app.db import jobs as queue
 from app.db.generations import (
@@ -26,6 +26,31 @@ from app.settings import Settings
 # A lone erasure starts at once. Several wait for a pause in their burst, but not for long.
 BURST_PAUSE_SECONDS = 0.2
 LONGEST_BURST_WAIT_SECONDS = 10.0
+
+_UNFINISHED = erasures.c.status.in_(UNFINISHED)
+_WAITING = select(
+    func.count(),
+    func.count().filter(erasures.c.status != "failed"),
+    Clock() - func.min(erasures.c.accepted_at),
+    Clock() - func.max(erasures.c.accepted_at),
+).where(_UNFINISHED, erasures.c.revision > bindparam("published"))
+_OPEN_ROUND = jobs.update().where(jobs.c.id == bindparam("job")).values(round=jobs.c.id)
+_JOIN_ROUND = (
+    erasures.update()
+    .where(_UNFINISHED, erasures.c.revision > bindparam("published"))
+    # A failed one stays visibly so until it has completed.
+    .values(
+        status=case((erasures.c.status == "failed", "failed"), else_="in_progress"),
+        round=bindparam("job"),
+    )
+)
+_OPEN_STATUSES = select(erasures.c.status).where(_UNFINISHED).distinct()
+_COVERED_STATUSES = _OPEN_STATUSES.where(erasures.c.revision <= bindparam("published"))
+_UNSCRUBBED = select(generations.c.id).where(
+    generations.c.status == "active",
+    generations.c.finished_at.is_(None),
+    exists().where(releases.c.generation == generations.c.id, releases.c.settled),
+)
 
 
 def plan(db: Connection, settings: Settings) -> list[Ticket]:
@@ -98,15 +123,7 @@ def _open_round(
 def _why_publish(
     db: Connection, settings: Settings, open_jobs: Sequence[Record], release: Record
 ) -> JobCause | None:
-    accepted_at = erasures.c.accepted_at
-    waiting, asked, oldest, newest = db.execute(
-        select(
-            func.count(),
-            func.count().filter(erasures.c.status != "failed"),
-            Clock() - func.min(accepted_at),
-            Clock() - func.max(accepted_at),
-        ).where(erasures.c.status.in_(UNFINISHED), erasures.c.revision > release.revision)
-    ).one()
+    waiting, asked, oldest, newest = db.execute(_WAITING, {"published": release.revision}).one()
     if asked:
         in_burst = (
             asked > 1 and newest < BURST_PAUSE_SECONDS and oldest < LONGEST_BURST_WAIT_SECONDS
@@ -136,15 +153,8 @@ def _start_round(
     # Every round is in the erasures' queue, because the next erasure has to wait for it.
     status = "waiting" if stale else "pending"
     publish = queue.add_job(db, "publish", cause, "erasures", status=status, **fields)
-    db.execute(jobs.update().where(jobs.c.id == publish.job).values(round=publish.job))
-    failed = erasures.c.status == "failed"
-    taken = erasures.c.revision > (release.revision if release else 0)
-    db.execute(
-        erasures.update()
-        .where(erasures.c.status.in_(UNFINISHED), taken)
-        # A failed one stays visibly so until it has completed.
-        .values(status=case((failed, "failed"), else_="in_progress"), round=publish.job)
-    )
+    db.execute(_OPEN_ROUND, {"job": publish.job})
+    db.execute(_JOIN_ROUND, {"job": publish.job, "published": release.revision if release else 0})
     retrains = [
         queue.add_job(db, "retrain", cause, "erasures", shard=shard, round=publish.job, **fields)
         for shard in stale
@@ -153,10 +163,11 @@ def _start_round(
 
 
 def _open_completion(db: Connection, settings: Settings, release: Record | None) -> list[Ticket]:
-    covered = select(erasures.c.status).where(erasures.c.status.in_(UNFINISHED)).distinct()
-    if release:
-        covered = covered.where(erasures.c.revision <= release.revision)
-    statuses = set(db.scalars(covered))
+    statuses = set(
+        db.scalars(_COVERED_STATUSES, {"published": release.revision})
+        if release
+        else db.scalars(_OPEN_STATUSES)
+    )
     due = statuses - {"failed"} or (
         (statuses or (release and not release.settled))
         and not queue.failed_lately(db, "complete", settings.retry_failed_seconds)
@@ -167,13 +178,7 @@ def _open_completion(db: Connection, settings: Settings, release: Record | None)
 
 def _open_scrub(db: Connection, settings: Settings) -> list[Ticket]:
     """A rebuild ends with a scrub, once no replica and no file holds the generation before."""
-    unfinished = db.scalar(
-        select(generations.c.id).where(
-            generations.c.status == "active",
-            generations.c.finished_at.is_(None),
-            exists().where(releases.c.generation == generations.c.id, releases.c.settled),
-        )
-    )
+    unfinished = db.scalar(_UNSCRUBBED)
     if unfinished is None or queue.failed_lately(db, "scrub", settings.retry_failed_seconds):
         return []
     return [queue.add_job(db, "scrub", "rebuild", "training", generation=unfinished)]

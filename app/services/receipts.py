@@ -62,7 +62,7 @@ def signed_outcomes(
 ) -> dict[str, dict[str, Any]]:
     """What receipts already say, by erasure. A retried job must record that, and nothing newer."""
     issued = select(receipts.c.jws).where(
-        among(db, receipts.c.erasure, erasure_ids), receipts.c.stage == stage
+        among(receipts.c.erasure, erasure_ids), receipts.c.stage == stage
     )
     outcomes = {}
     for claims in (unverified(jws).claims for jws in db.scalars(issued)):

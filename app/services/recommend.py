@@ -1,4 +1,4 @@
-"""Answering requests for recommendations, several at a time and all from one release."""
+"""Answering requests for recommendations, each from one release that may still be served."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,16 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from app.batcher import Batcher
 from app.core.ranking import Query, Ranking
-from app.db.histories import History, read_histories
-from app.db.state import read_state
+from app.db.histories import History, HistoryReader
 from app.errors import UnavailableError
 from app.services import ledger
 from app.services.deployment import Deployment
 from app.serving.replica import Replica
 from app.serving.served import Served
+
+USERS_A_READ = 32
 
 
 class RecommendedItem(TypedDict):
@@ -50,47 +52,57 @@ def make_replica(deployment: Deployment) -> Replica:
     )
 
 
-def recommend(
-    deployment: Deployment, replica: Replica, asks: Sequence[Ask]
-) -> list[Recommendations]:
-    served, histories = confirmed(deployment, replica, users_in(asks))
-    return answer(served, histories, asks)
+class Recommender:
+    """For one event loop. The requests that arrive together share one database read."""
 
+    def __init__(self, deployment: Deployment, replica: Replica) -> None:
+        self._replica = replica
+        self._reader = HistoryReader(deployment.database)
+        # SQLite has no round trip to share.
+        self._batcher = None if deployment.database.is_sqlite else Batcher(self._read, USERS_A_READ)
 
-def users_in(asks: Sequence[Ask]) -> set[str]:
-    return {ask.user_id for ask in asks if ask.user_id is not None}
+    async def recommend(self, ask: Ask) -> Recommendations:
+        served, history = await self._read_for(ask.user_id)
+        return answer(served, history, ask)
 
+    async def served(self) -> Served | None:
+        """A release that may be served, or None before any training. Raises if there is none."""
+        served, _ = await self._read_for(None)
+        return served
 
-def confirmed(
-    deployment: Deployment, replica: Replica, user_ids: set[str]
-) -> tuple[Served | None, dict[str, History]]:
-    """A release that may be served, and the users' histories. Raises if there is none."""
-    while True:
-        served, ledger_position = replica.served(), replica.ledger_position
-        with deployment.database.read() as db:
+    async def _read_for(self, user_id: str | None) -> tuple[Served | None, History | None]:
+        if self._batcher:
+            return await self._batcher.submit(user_id)
+        return (await self._read([user_id]))[0]
+
+    async def _read(self, user_ids: list[str | None]) -> list[tuple[Served | None, History | None]]:
+        served, histories = await self._confirmed({user for user in user_ids if user is not None})
+        return [(served, histories.get(user or "")) for user in user_ids]
+
+    async def _confirmed(self, user_ids: set[str]) -> tuple[Served | None, dict[str, History]]:
+        replica = self._replica
+        while True:
+            served, ledger_position = replica.served(), replica.ledger_position
             generation = served.manifest.generation if served else 0
-            histories = read_histories(db, user_ids, generation) if user_ids else {}
-            counters = read_state(db)
-        if counters.ledger_position < ledger_position:
-            raise UnavailableError("The database is behind the erasure ledger, and is catching up.")
-        try:
-            return replica.confirm(served, counters), histories
-        except UnavailableError:
-            # A swap during the read is no failure.
-            if replica.served() is served:
-                raise
+            counters, histories = await self._reader.read(user_ids, generation)
+            if counters.ledger_position < ledger_position:
+                raise UnavailableError(
+                    "The database is behind the erasure ledger, and is catching up."
+                )
+            try:
+                return await replica.confirm(served, counters), histories
+            except UnavailableError:
+                # A swap during the read is no failure.
+                if replica.served() is served:
+                    raise
 
 
-def answer(
-    served: Served | None, histories: dict[str, History], asks: Sequence[Ask]
-) -> list[Recommendations]:
+def answer(served: Served | None, stored: History | None, ask: Ask) -> Recommendations:
     if served is None:
-        return [{"items": [], "source": "popular", "release": None} for _ in asks]
-    queries = []
-    for ask in asks:
-        history, shard = histories.get(ask.user_id or "", (ask.history, None))
-        queries.append(Query(history, shard, ask.n, ask.offset, ask.exclude, ask.candidates))
-    return [_shape(served, ranking) for ranking in served.visible.rank(queries)]
+        return {"items": [], "source": "popular", "release": None}
+    history, shard = stored or (ask.history, None)
+    query = Query(history, shard, ask.n, ask.offset, ask.exclude, ask.candidates)
+    return _shape(served, served.visible.rank([query])[0])
 
 
 def _shape(served: Served, ranking: Ranking) -> Recommendations:

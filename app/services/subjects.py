@@ -71,7 +71,7 @@ class Recogniser:
             select(users.c.id, items.c.id)
             .join(interactions, interactions.c.user_key == users.c.key)
             .join(items, items.c.key == interactions.c.item_key)
-            .where(among(self._db, users.c.id, owners))
+            .where(among(users.c.id, owners))
         )
         return Subjects.of(
             kind, [(u, i) for u, i in pairs if self._keyring.digest(kind, u, i) in digests]

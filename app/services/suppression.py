@@ -1,12 +1,13 @@
 """The suppression list: keyed hashes of what was erased, so that it cannot come back."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, case, select
+from sqlalchemy import Connection, Insert, case, select
 
-from app.db.sql import among, upsert
+from app.db.sql import among, is_sqlite, upsert
 from app.db.tables import suppressions
 from app.keyring import Keyring
 from app.services.events import Events, Numbers
@@ -18,21 +19,24 @@ def suppress(
 ) -> None:
     # A person may well meet an item again, so a pair only refuses events from before.
     fresh = {"erased_at": at, "revision": revision, "lifted": kind == "interactions"}
-    known = suppressions.c
-    db.execute(
-        upsert(db, suppressions).on_conflict_do_update(
-            index_elements=["digest"],
-            set_=fresh | {"erased_at": case((known.erased_at > at, known.erased_at), else_=at)},
-        ),
-        [{"kind": kind, **subject._asdict(), **fresh} for subject in hashed],
-    )
+    rows = [{"kind": kind, **subject._asdict(), **fresh} for subject in hashed]
+    db.execute(_suppressing(is_sqlite(db)), rows)
+
+
+@cache
+def _suppressing(on_sqlite: bool) -> Insert:
+    insert = upsert(on_sqlite, suppressions)
+    known, fresh = suppressions.c.erased_at, insert.excluded
+    latest = case((known > fresh.erased_at, known), else_=fresh.erased_at)
+    changes = {"erased_at": latest, "revision": fresh.revision, "lifted": fresh.lifted}
+    return insert.on_conflict_do_update(index_elements=["digest"], set_=changes)
 
 
 def lift(db: Connection, digests: Collection[str], erased_by: float) -> None:
     """An erasure later than `erased_by` came after the lift was asked for, and stays in force."""
     db.execute(
         suppressions.update()
-        .where(among(db, suppressions.c.digest, digests), suppressions.c.erased_at <= erased_by)
+        .where(among(suppressions.c.digest, digests), suppressions.c.erased_at <= erased_by)
         .values(lifted=True)
     )
 
@@ -54,7 +58,7 @@ def suppressed(db: Connection, keyring: Keyring, events: Events) -> NDArray[np.b
 
 def cutoffs_of(db: Connection, digests: Sequence[str]) -> Numbers:
     """For each hash, the time that an event must be later than: ∞ if none may pass, −∞ if all."""
-    found = db.execute(select(suppressions).where(among(db, suppressions.c.digest, digests)))
+    found = db.execute(select(suppressions).where(among(suppressions.c.digest, digests)))
     known = {row.digest: row.erased_at if row.lifted else np.inf for row in found}
     return np.array([known.get(digest, -np.inf) for digest in digests], np.float64)
 
@@ -69,7 +73,7 @@ def _pair_cutoffs(db: Connection, keyring: Keyring, events: Events, user_ids: li
     owners = set(
         db.scalars(
             select(suppressions.c.owner).where(
-                suppressions.c.kind == "interactions", among(db, suppressions.c.owner, digests)
+                suppressions.c.kind == "interactions", among(suppressions.c.owner, digests)
             )
         )
     )

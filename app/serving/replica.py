@@ -1,5 +1,6 @@
 """An API process's copy of the current release: its lease, its swap and its acknowledgement."""
 
+import asyncio
 import socket
 import threading
 import time
@@ -14,6 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from app.artifacts.store import Store
 from app.db import replicas as leases
 from app.db.database import Database
+from app.db.histories import Counters
 from app.db.releases import current_manifest
 from app.db.sql import Clock
 from app.db.state import Record
@@ -29,6 +31,8 @@ log = structlog.get_logger()
 IDLE_POLL_SECONDS = 0.1
 # While an erasure is open, every millisecond of polling is added to its time.
 BUSY_POLL_SECONDS = 0.01
+# Requests read the same counters and report a change, and a poll takes the GIL from them.
+ASSISTED_POLL_SECONDS = 0.05
 
 _MINE = replicas.c.id == bindparam("replica")
 _POLL = select(
@@ -66,12 +70,16 @@ class Replica:
         self._failing_since: float | None = None
         # The furthest that any poll has seen. Only a restore takes the database below it.
         self.ledger_position = 0
+        # Called from the polling thread when erasures have ended.
+        self.on_outcomes: Callable[[], None] = lambda: None
+        self._confirmed_at = 0.0
         self._renewing = False
         self._awaits_first_release = False
         self._follower = Periodic("follow releases", self.follow, IDLE_POLL_SECONDS)
+        self._poller = Periodic("watch state", self.poll, IDLE_POLL_SECONDS)
         self._threads = (
             self._follower,
-            Periodic("watch state", self.poll, IDLE_POLL_SECONDS),
+            self._poller,
             Periodic("renew lease", self.renew, lease_seconds / 4),
             Periodic("check ledger", replay_ledger, 1),
         )
@@ -112,6 +120,7 @@ class Replica:
         asked = time.monotonic()
         # On SQLite a renewal queues behind any long writer, and so does every completion.
         queued = self._renewing and self._database.is_sqlite
+        before = self.state
         with self._database.read() as db:
             self.state = polled = db.execute(_POLL, {"replica": self.id}).one()
         self._lease_ends = asked + (self._lease_seconds if queued else polled.lease_left or 0)
@@ -120,7 +129,12 @@ class Replica:
             self._awaits_first_release = True
         if not self._holds(polled) or polled.acknowledged != self.release:
             self._follower.wake()
-        return BUSY_POLL_SECONDS if polled.erasing else IDLE_POLL_SECONDS
+        if before is None or before.outcomes_version != polled.outcomes_version:
+            self.on_outcomes()
+        if not polled.erasing:
+            return IDLE_POLL_SECONDS
+        assisted = asked - self._confirmed_at < BUSY_POLL_SECONDS
+        return ASSISTED_POLL_SECONDS if assisted else BUSY_POLL_SECONDS
 
     def follow(self) -> None:
         """Swap to the current release, and say so."""
@@ -143,20 +157,29 @@ class Replica:
             )
         return self._served
 
-    def confirm(self, served: Served | None, now: Record) -> Served | None:
+    async def confirm(self, served: Served | None, now: Counters) -> Served | None:
         """Check a release against counters that were read after the request arrived."""
+        self._confirmed_at, polled = time.monotonic(), self.state
+        if polled and (polled.release, polled.outcomes_version) != (
+            now.release,
+            now.outcomes_version,
+        ):
+            self._poller.wake()
         if now.release is None or (served is None and self._awaits_first_release):
             return None
         if served is None or served.manifest.revision < now.floor:
             raise UnavailableError("This replica has not yet loaded a current release.")
         if served.catalogue_version == now.catalogue_version:
             return served
+        return await asyncio.to_thread(self._follow_catalogue, served, now.catalogue_version)
+
+    def _follow_catalogue(self, served: Served, version: int) -> Served:
         with self._swapping:
             latest = self._served
             if latest is None or latest.manifest.generation != served.manifest.generation:
                 # The request read its shard in `served`'s generation, so it must finish there.
                 return self._with_new_catalogue(served)
-            if latest.catalogue_version != now.catalogue_version:
+            if latest.catalogue_version != version:
                 self._served = latest = self._with_new_catalogue(latest)
             return latest
 

@@ -99,7 +99,7 @@ def download_own_data(runtime: Running, user_id: UserId, body: Download) -> User
 
 @router.get("/privacy/recommendations")
 async def read_own_recommendations(runtime: Running, user_id: UserId) -> Recommendations:
-    return await runtime.batcher.recommend(Ask(user_id, n=RECOMMENDATIONS_SHOWN))
+    return await runtime.recommend(Ask(user_id, n=RECOMMENDATIONS_SHOWN))
 
 
 @router.get("/privacy/erasures")

@@ -30,7 +30,7 @@ from app.db import jobs as queue
 from app.db.state import read_state
 from app.db.tables import erasures, files, jobs, memberships, users
 from app.services import planner
-from app.services.recommend import Ask, recommend
+from app.services.recommend import Ask
 from app.services.work import upkeep
 from app.services.work.schedule import schedule
 from tests.support.data import synthetic_pairs
@@ -203,7 +203,7 @@ class Deployment(RuleBasedStateMachine):
     def erased_are_strangers(self):
         banned = {id_ for id_, cutoff in self.cutoffs.items() if cutoff == inf}
         asks = [Ask(user, n=99) for user in ["stranger", "user-20", *sorted(banned)]]
-        stranger, regular, *erased = recommend(self.lab.deployment, self.lab.replica, asks)
+        stranger, regular, *erased = self.lab.ask_together(asks)
         assert all(answer == stranger for answer in erased)
         assert not banned & {item["item_id"] for item in stranger["items"] + regular["items"]}
 

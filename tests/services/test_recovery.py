@@ -8,7 +8,7 @@ from app.api import runtime
 from app.db import sql
 from app.db.tables import users
 from app.errors import ConflictError
-from app.services import ledger, recommend
+from app.services import ledger
 from app.services.work.schedule import schedule
 from app.settings import Settings
 from tests.support.data import synthetic_pairs
@@ -19,14 +19,7 @@ def test_a_request_survives_an_erasure_that_completes_while_it_reads(trained, mo
     trained.post("/v1/erasures", user_ids=["user-1"])
     while trained.replica.release == 1:
         trained.step()
-    read_state = recommend.read_state
-
-    def read_then_complete(db):
-        counters = read_state(db)
-        trained.step()
-        return counters
-
-    monkeypatch.setattr(recommend, "read_state", read_then_complete)
+    trained.after_next_read(monkeypatch, trained.step)
     assert trained.get("/v1/recommendations", user_id="user-2")["release"] == 2
     assert trained.replica.ledger_position == 1
 

@@ -5,10 +5,10 @@ import pytest
 from app.db.releases import current_manifest
 from app.db.tables import replicas
 from app.errors import UnavailableError
-from app.services import recommend
 from app.services.recommend import make_replica
 from app.services.verify import verify
 from app.services.work import complete
+from app.serving import replica
 from tests.support.servers import wait_until
 
 
@@ -73,16 +73,10 @@ def test_a_replica_without_a_lease_answers_503_even_with_the_current_release(tra
 def test_a_request_survives_an_erasure_that_completes_while_it_runs(
     trained, monkeypatch, jobs_before
 ):
-    def read_and_be_overtaken(db):
-        monkeypatch.undo()
-        counters = recommend.read_state(db)
-        trained.settle()
-        return counters
-
     trained.post("/v1/erasures", user_ids=["user-1"])
     for _ in range(jobs_before):
         trained.step()
-    monkeypatch.setattr(recommend, "read_state", read_and_be_overtaken)
+    trained.after_next_read(monkeypatch, trained.settle)
     assert ask(trained).status_code == 200
     assert trained.get("/v1/status")["open_erasures"] == 0
 
@@ -114,3 +108,27 @@ def test_a_damaged_file_is_never_served_and_is_trained_again(sqlite_lab, part, d
     assert (newcomer.release, newcomer.served().manifest.digest) == (2, digest)
     assert not path.exists()
     assert verify(lab.deployment).verdict == "equal"
+
+
+def test_a_request_reports_a_new_release_before_the_next_poll(trained, monkeypatch):
+    monkeypatch.setattr(replica, "IDLE_POLL_SECONDS", 3600)
+    monkeypatch.setattr(replica, "BUSY_POLL_SECONDS", 3600)
+    monkeypatch.setattr(replica, "ASSISTED_POLL_SECONDS", 3600)
+    trained.post("/v1/erasures", user_ids=["user-1"])
+    trained.replica.sync()
+    polled = trained.replica.state
+    trained.replica._poller.start()
+    wait_until(lambda: trained.replica.state is not polled)
+    assert trained.worker.run_next("erasures") and trained.worker.run_next("erasures")
+    assert trained.replica.state.release == 1
+    assert ask(trained).json()["release"] == 1
+    wait_until(lambda: trained.replica.state.release == 2)
+
+
+def test_a_long_poll_ends_when_the_replica_sees_the_completion(trained):
+    accepted = trained.post("/v1/erasures", user_ids=["user-1"])
+    with ThreadPoolExecutor(1) as pool:
+        polling = pool.submit(trained.get, f"/v1/erasures/{accepted['id']}", wait=300)
+        wait_until(lambda: trained.site.state.runtime._long_polls)
+        trained.settle()
+        assert polling.result(60)["status"] == "completed"

@@ -1,9 +1,11 @@
 """A whole deployment inside the test's process, whose worker and replica move only when told to."""
 
+import asyncio
 from contextlib import ExitStack, contextmanager
 
 from fastapi.testclient import TestClient
 
+from app.db.histories import HistoryReader
 from app.db.jobs import QUEUES
 from app.server.site import create_site
 from app.services.ledger import open_deployment
@@ -82,9 +84,29 @@ class Lab:
         answer = self.get("/v1/recommendations", user_id=user_id, n=n, **params)
         return [item["item_id"] for item in answer["items"]]
 
+    def ask_together(self, asks, **options):
+        """Each one's answer, as if their requests had arrived at once."""
+
+        async def together():
+            asked = map(self.site.state.runtime.recommend, asks)
+            return await asyncio.gather(*asked, **options)
+
+        return asyncio.run(together())
+
+    def after_next_read(self, monkeypatch, step):
+        """Run `step` once, between a request's read of the database and its answer."""
+        read = HistoryReader.read
+
+        async def read_then_step(*arguments):
+            monkeypatch.undo()
+            found = await read(*arguments)
+            await asyncio.to_thread(step)
+            return found
+
+        monkeypatch.setattr(HistoryReader, "read", read_then_step)
+
     def close(self):
         self.replica.stop()
-        self.site.state.runtime.batcher.close()
         self.deployment.close()
 
     def __enter__(self):

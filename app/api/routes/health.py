@@ -7,7 +7,6 @@ from pydantic import BaseModel
 from app.api.problems import documented
 from app.api.runtime import Running
 from app.errors import UnavailableError
-from app.services.recommend import confirmed
 
 router = APIRouter(tags=["Health"])
 
@@ -24,11 +23,11 @@ async def get_health(runtime: Running) -> Health:
 
 
 @router.get("/readyz", responses=documented(503))
-def get_readiness(runtime: Running) -> Health:
+async def get_readiness(runtime: Running) -> Health:
     """A current release is loaded."""
     if runtime.draining:
         raise UnavailableError("This replica is shutting down.")
-    served, _ = confirmed(runtime.deployment, runtime.replica, set())
+    served = await runtime.recommender.served()
     if served is None:
         raise UnavailableError("Nothing is trained yet. Run `unlearnd train`.")
     return Health(status="ready", release=served.release)

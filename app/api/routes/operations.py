@@ -13,7 +13,6 @@ from app.services import jobs, rebuilds
 from app.services.jobs import Job, JobFilter
 from app.services.paging import Page
 from app.services.rebuilds import Rebuild, RebuildOptions
-from app.services.recommend import confirmed
 from app.services.status import Model, Status, describe_model, read_status
 
 router = APIRouter(tags=["Operations"])
@@ -23,9 +22,9 @@ Filter = Annotated[int | None, Query(ge=0, le=MAX_NUMBER)]
 
 
 @router.get("/v1/model", dependencies=Readers)
-def get_model(runtime: Running) -> Model:
+async def get_model(runtime: Running) -> Model:
     """The release that this replica serves."""
-    served, _ = confirmed(runtime.deployment, runtime.replica, set())
+    served = await runtime.recommender.served()
     return describe_model((served.release, served.manifest) if served else None)
 
 

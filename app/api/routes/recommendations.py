@@ -1,9 +1,9 @@
 """Recommendations."""
 
-from typing import Annotated, Self
+from typing import Annotated, Final, Self
 
 from fastapi import APIRouter, Query
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from app.api.access import needs
 from app.api.fields import MAX_NUMBER, Body, Id, Text, exactly_one, example
@@ -11,7 +11,10 @@ from app.api.runtime import Running
 from app.limits import MAX_HISTORY, MAX_N
 from app.services.recommend import Ask, Recommendations
 
-router = APIRouter(tags=["Recommendations"], dependencies=[needs("recommend")])
+PATH = "/v1/recommendations"
+SCOPE: Final = "recommend"
+
+router = APIRouter(tags=["Recommendations"], dependencies=[needs(SCOPE)])
 
 ItemIds = Annotated[list[Id], Field(max_length=MAX_HISTORY)]
 
@@ -34,21 +37,24 @@ class RecommendationRequest(Body):
         return self
 
 
-@router.get("/v1/recommendations")
+class UserQuery(BaseModel):
+    user_id: Text = Field(examples=["u-17"])
+    n: int = Field(10, ge=1, le=MAX_N)
+    offset: int = Field(0, ge=0, le=MAX_NUMBER)
+
+
+@router.get(PATH)
 async def get_recommendations(
-    runtime: Running,
-    user_id: Annotated[Text, Query(examples=["u-17"])],
-    n: Annotated[int, Query(ge=1, le=MAX_N)] = 10,
-    offset: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = 0,
+    runtime: Running, query: Annotated[UserQuery, Query()]
 ) -> Recommendations:
     """The best items that the user has not seen. An unknown or erased user gets popular ones."""
-    return await runtime.batcher.recommend(Ask(user_id, n=n, offset=offset))
+    return await runtime.recommend(Ask(query.user_id, n=query.n, offset=query.offset))
 
 
-@router.post("/v1/recommendations")
+@router.post(PATH)
 async def query_recommendations(runtime: Running, body: RecommendationRequest) -> Recommendations:
     """The same for a user or an anonymous history, with items to leave out or to choose from."""
-    return await runtime.batcher.recommend(
+    return await runtime.recommend(
         Ask(
             body.user_id,
             body.history or (),

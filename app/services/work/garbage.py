@@ -36,8 +36,8 @@ def erased_data_is_being_written(db: Connection, through: int) -> bool:
 def unregister_unneeded(db: Connection) -> None:
     unneeded = set(db.scalars(select(files.c.name))) - set(db.scalars(_NEEDED))
     if unneeded:
-        db.execute(files.delete().where(among(db, files.c.name, unneeded)))
-        db.execute(probes.delete().where(among(db, probes.c.file, unneeded)))
+        db.execute(files.delete().where(among(files.c.name, unneeded)))
+        db.execute(probes.delete().where(among(probes.c.file, unneeded)))
 
 
 def delete_unregistered(deployment: Deployment) -> None:

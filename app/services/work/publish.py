@@ -47,7 +47,7 @@ def publish(attempt: Attempt) -> None:
     )
     with finishing_with_file(attempt, manifest.combiner, weights) as db:
         # A refresh may have replaced one of them meanwhile, and the sweep deleted it.
-        if db.scalar(select(func.count()).where(among(db, files.c.name, names))) != len(names):
+        if db.scalar(select(func.count()).where(among(files.c.name, names))) != len(names):
             raise OvertakenError
         _make_active(db, manifest)
         _make_current(db, manifest)

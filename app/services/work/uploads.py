@@ -55,7 +55,7 @@ def finishing_with_file(
             if probe_keys:
                 # Through `users`, because one of them may have been erased since the read.
                 remaining = select(literal(entry.file), users.c.key).where(
-                    among(db, users.c.key, probe_keys)
+                    among(users.c.key, probe_keys)
                 )
                 db.execute(probes.insert().from_select(["file", "user_key"], remaining))
         store.create(entry.file, model_file.encode(tensors))

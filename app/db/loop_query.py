@@ -1,0 +1,73 @@
+"""One SELECT, run from an event loop on a connection of its own.
+
+Handing a request's query to a thread, and through SQLAlchemy, costs several times the query.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+import psycopg
+from sqlalchemy import Select, event
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
+
+from app.db.database import Database
+
+# With a write-ahead log, a reader waits for no writer. It only waits while a log is recovered.
+SQLITE_PATIENCE_SECONDS = 1
+
+Tuples = Sequence[tuple[Any, ...]]
+
+
+class LoopQuery:
+    """Gives the driver's plain values. It closes when the database does."""
+
+    def __init__(self, database: Database, query: Select[*tuple[Any, ...]]) -> None:
+        self._database = database
+        dialect = database.engine.dialect
+        self._sql = str(
+            query.compile(
+                dialect=sqlite.dialect(paramstyle="named") if database.is_sqlite else dialect
+            )
+        )
+        self._sqlite: sqlite3.Connection | None = None
+        self._postgres: psycopg.AsyncConnection[Any] | None = None
+        event.listen(database.engine, "engine_disposed", lambda _: self._close())
+
+    async def run(self, values: dict[str, Any]) -> Tuples:
+        """One call at a time."""
+        try:
+            if self._database.is_sqlite:
+                return self._on_sqlite(values)
+            return await self._on_postgres(values)
+        except (sqlite3.Error, psycopg.Error) as error:
+            self._close()
+            # As SQLAlchemy does for its own statements, so that callers see one kind of error.
+            kind = self._database.engine.dialect.loaded_dbapi.Error
+            raise DBAPIError.instance(self._sql, None, error, kind) from None
+
+    def _on_sqlite(self, values: dict[str, Any]) -> Tuples:
+        self._sqlite = self._sqlite or sqlite3.connect(
+            str(self._database.url.database), SQLITE_PATIENCE_SECONDS, check_same_thread=False
+        )
+        return self._sqlite.execute(self._sql, values).fetchall()
+
+    async def _on_postgres(self, values: dict[str, Any]) -> Tuples:
+        if self._postgres:
+            try:
+                return await (await self._postgres.execute(self._sql, values)).fetchall()
+            except psycopg.OperationalError:
+                # A restart since the last request is no reason to fail this one.
+                self._close()
+        self._postgres = await psycopg.AsyncConnection.connect(
+            autocommit=True, **self._database.driver_arguments()
+        )
+        return await (await self._postgres.execute(self._sql, values)).fetchall()
+
+    def _close(self) -> None:
+        if self._sqlite:
+            self._sqlite.close()
+        if self._postgres:
+            self._postgres.pgconn.finish()
+        self._sqlite = self._postgres = None

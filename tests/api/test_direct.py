@@ -1,0 +1,59 @@
+"""The short way must be invisible: the same answers as FastAPI's own."""
+
+import pytest
+from fastapi.testclient import TestClient
+
+from app.api import direct
+from tests.support.data import synthetic_pairs
+from tests.support.lab import Lab
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("shop")) as lab:
+        lab.add([*synthetic_pairs(), ("ü +&🎬", "item-1"), ("ü +&🎬", "é")])
+        lab.train(shards=2)
+        yield lab
+
+
+@pytest.fixture
+def went_direct(monkeypatch):
+    calls, answer = [], direct.get_recommendations
+    monkeypatch.setattr(
+        direct, "get_recommendations", lambda *given: calls.append(given) or answer(*given)
+    )
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [
+        ("user_id=user-1&n=1000", 200),
+        ("user_id=user-1&n=3&offset=2&other=1", 200),
+        ("user_id=nobody&user_id=user-1&n=1&n=2", 200),
+        ("user_id=%C3%BC+%2B%26%F0%9F%8E%AC", 200),
+        ("user_id=%FF", 200),
+        ("", 422),
+        ("user_id=", 422),
+        ("user_id=a%00", 422),
+        ("user_id=a&n=", 422),
+        ("user_id=a&n=0", 422),
+        ("user_id=a&offset=-1", 422),
+    ],
+)
+def test_both_ways_give_the_same_answer(shop, went_direct, monkeypatch, query, status):
+    def ask():
+        answer = shop.client.get(f"/v1/recommendations?{query}")
+        return answer.status_code, answer.content, {**answer.headers, "x-request-id": ""}
+
+    short = ask()
+    assert (short[0], len(went_direct)) == (status, status == 200)
+    monkeypatch.setattr(direct, "_acceptable_query", lambda _: None)
+    assert ask() == short
+
+
+def test_a_key_without_the_scope_has_no_short_way(shop, went_direct):
+    key = shop.post("/v1/keys", name="auditor", scopes=["read"])["key"]
+    auditor = TestClient(shop.site, headers={"Authorization": f"Bearer {key}"})
+    assert auditor.get("/v1/recommendations?user_id=user-1").status_code == 403
+    assert not went_direct

@@ -1,5 +1,6 @@
 """Reading interactions as training and serving see them."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, func
 
 from app.core.rows import Indices, Rows
 from app.db.database import Database
-from app.db.sql import among
+from app.db.sql import among, is_sqlite
 from app.db.tables import files, imports, interactions, items, memberships, probes, users
 
 USERS_A_PAGE = 4_000
@@ -103,8 +104,10 @@ def _item_keys(db: Connection, revision: int | ColumnElement[int], oldest: int) 
     }
     batch = interactions.c.batch
     counts_from = case(late_imports, value=batch, else_=batch) if late_imports else batch
+    # SQLite needs no cast, and takes a quarter longer with one.
+    key = interactions.c.item_key if is_sqlite(db) else cast(interactions.c.item_key, Text)
     return (
-        select(func.aggregate_strings(cast(interactions.c.item_key, Text), ","))
+        select(func.aggregate_strings(key, ","))
         .where(interactions.c.user_key == users.c.key, counts_from <= revision)
         .correlate_except(interactions)
         .scalar_subquery()
@@ -115,9 +118,8 @@ def _read_page(db: Connection, query: Select[*tuple[Any, ...]]) -> StoredRows:
     found = db.execute(query).all()
     lists = pc.split_pattern(pa.array([row[2] for row in found], pa.large_string()), ",")
     encoded = pc.list_flatten(lists).dictionary_encode()
-    item_keys = encoded.dictionary.cast(pa.int64()).to_pylist()
-    named = select(items.c.key, items.c.id).where(among(items.c.key, sorted(item_keys)))
-    item_ids = dict(db.execute(named).all())
+    item_keys = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
+    item_ids = _item_ids(db, np.sort(encoded.dictionary.cast(pa.int64()).to_numpy()).tolist())
     return StoredRows(
         user_ids=[row[0] for row in found],
         labels=[row[1] for row in found],
@@ -125,3 +127,10 @@ def _read_page(db: Connection, query: Select[*tuple[Any, ...]]) -> StoredRows:
         users=pc.list_parent_indices(lists).to_numpy().astype(np.int64),
         items=encoded.indices.to_numpy().astype(np.int64),
     )
+
+
+def _item_ids(db: Connection, keys: Collection[int]) -> dict[str, str]:
+    """By the key's digits. One document takes half the time of a result row for each."""
+    gather = func.json_group_object if is_sqlite(db) else func.json_object_agg
+    named = cast(gather(cast(items.c.key, Text), items.c.id), Text)
+    return dict(json.loads(db.scalar(select(named).where(among(items.c.key, keys))) or "{}"))

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 from app.db.generations import mark_changed
 from app.db.removal import delete_rows, select_rows
 from app.db.sql import Clock
-from app.db.state import next_revision
+from app.db.state import next_revision, read_state
 from app.db.tables import erasures, imports, interactions, users
 from app.errors import ConflictError
 from app.services import audit
@@ -38,12 +38,17 @@ def import_table(
         db.execute(imports.insert().values(batch=batch, expires_at=Clock() + LEASE_SECONDS))
     dropped = 0
     changed_users: list[int] = []
+    item_keys: dict[str, int] = {}
+    keys_revision = batch
     try:
         for chunk in _chunks(events):
             _yield_to_erasures(deployment)
             with database.write() as db:
                 _renew(db, batch)
-                stored = store_events(db, deployment.keyring, chunk, batch)
+                if (revision := read_state(db).revision) != keys_revision:
+                    # It may have been an erasure, which deletes items.
+                    item_keys, keys_revision = {}, revision
+                stored = store_events(db, deployment.keyring, chunk, batch, item_keys)
             dropped += stored.suppressed
             changed_users += stored.changed_users
             progress(len(chunk))

@@ -38,13 +38,18 @@ def ingest(deployment: Deployment, table: pa.Table) -> Ingested:
     events = Events.from_table(table)
     with deployment.database.write() as db:
         revision = next_revision(db)
-        stored = store_events(db, deployment.keyring, events, revision)
+        stored = store_events(db, deployment.keyring, events, revision, {})
         mark_changed(db, stored.changed_users, revision)
     return Ingested(accepted=len(events) - stored.suppressed, suppressed=stored.suppressed)
 
 
-def store_events(db: Connection, keyring: Keyring, events: Events, batch: int) -> Stored:
-    """Call under the write lock, so that no erasure falls between the check and the insert."""
+def store_events(
+    db: Connection, keyring: Keyring, events: Events, batch: int, item_keys: dict[str, int]
+) -> Stored:
+    """Call under the write lock, so that no erasure falls between the check and the insert.
+
+    `item_keys` spares looking those items up, and gains the others.
+    """
     if not len(events):
         return Stored(0, [])
     dropped = suppressed(db, keyring, events)
@@ -53,18 +58,20 @@ def store_events(db: Connection, keyring: Keyring, events: Events, batch: int) -
     if dropped.any():
         events = events.take(~dropped)
     user_ids, item_ids = events.user_ids.to_pylist(), events.item_ids.to_pylist()
-    known_users, known_items = find_keys(db, users, user_ids), find_keys(db, items, item_ids)
+    known_users = find_keys(db, users, user_ids)
     user_keys = known_users | add_missing_users(db, user_ids, known_users)
-    item_keys = known_items | add_missing(db, items, item_ids, known_items)
-    stride = max(item_keys.values()) + 1
+    item_keys |= find_keys(db, items, [id_ for id_ in item_ids if id_ not in item_keys])
+    item_keys |= add_missing(db, items, item_ids, item_keys)
+    these_items = [item_keys[id_] for id_ in item_ids]
+    stride = max(these_items) + 1
     cells, values, timestamps = merge_repeats(
         np.array([user_keys[id_] for id_ in user_ids])[events.users] * stride
-        + np.array([item_keys[id_] for id_ in item_ids])[events.items],
+        + np.array(these_items)[events.items],
         events.values,
         events.timestamps,
     )
     if known_users:
-        held = _held(db, known_users.values(), item_keys.values(), stride)
+        held = _held(db, known_users.values(), these_items, stride)
         news = _tells_more(cells, values, timestamps, held)
         cells, values, timestamps = cells[news], values[news], timestamps[news]
     owners, targets = np.divmod(cells, stride)

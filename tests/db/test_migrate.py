@@ -2,14 +2,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect
+from sqlalchemy import inspect, select
 
 from app.db.database import Database
-from app.db.migrate import migrate
+from app.db.migrate import alembic_config, migrate
 from app.db.state import read_state
-from app.db.tables import metadata
+from app.db.tables import items, metadata
 from app.errors import ConflictError
 from app.settings import Settings
 from tests.support.servers import postgres_database
@@ -57,6 +58,17 @@ def test_the_migrations_make_exactly_the_declared_tables(new_database):
         metadata.create_all(db)
     assert drift(migrated) == []
     assert definitions(migrated) == definitions(declared)
+
+
+def test_a_database_of_the_first_version_keeps_its_rows(new_database):
+    database = new_database()
+    with database.write() as db:
+        command.upgrade(alembic_config(db), "0001")
+        db.execute(items.insert().values(id="film", row_count=3))
+    migrate(database)
+    assert drift(database) == []
+    with database.read() as db:
+        assert db.execute(select(items)).all() == [(1, "film", 3)]
 
 
 def test_a_column_that_no_migration_knows_counts_as_drift(new_database):

@@ -81,6 +81,18 @@ def test_an_erasure_completes_during_an_import_and_holds_against_it(trained):
     assert verify(trained.deployment).verdict == "equal"
 
 
+def test_an_item_that_an_erasure_deleted_during_an_import_is_stored_again(lab):
+    erasures = []
+
+    def erase_once(_):
+        if not erasures:
+            erasures.append(lab.post("/v1/erasures", user_ids=["early"]))
+
+    run_import(lab, [("early", "rare"), *NEW, ("late", "rare")], erase_once)
+    assert erasures[0]["rows_deleted"] == 1
+    assert contents(lab)[1]["rare"] == 1
+
+
 def test_importing_twice_or_with_repeats_stores_each_pair_once(lab):
     for _ in range(2):
         run_import(lab, NEW + NEW[::-1])

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -20,8 +19,10 @@ from tests.support.stack import Stack
 ERASURES = 200
 BURST = 1000
 UNSHARDED_ERASURES = 3
-THROUGHPUT_SECONDS = 6
-LATENCY_SECONDS = 15
+# A shared machine's speed changes within seconds, so the two sides take turns, and medians count.
+ROUNDS = 11
+THROUGHPUT_SECONDS = 2
+LATENCY_SECONDS = 4
 DATABASES = {"embedded": "SQLite", "production": "PostgreSQL"}
 
 
@@ -68,40 +69,36 @@ def compare_serving(
     ) as bare:
         try:
             wait_until(lambda: is_listening(port))
-            theirs = max(_warm_rate(port, path, service) for path in peer.PATHS)
-            ours = _warm_rate(service.port, load.OURS, service)
+            path = max(peer.PATHS, key=lambda path: _rate(port, path, service))
+            _rate(service.port, load.OURS, service)
+            rounds = [
+                (_rate(service.port, load.OURS, service), _rate(port, path, service))
+                for _ in range(ROUNDS)
+            ]
         finally:
             bare.terminate()
+    ours, theirs = np.median(rounds, axis=0)
     what = f"Requests a second, {dataset.name}"
     table.at_least(what, f"{ours:.0f}", f"{theirs:.0f}", ours / theirs, 0.5, 1)
     return ours
 
 
-def _warm_rate(port: int, path: str, service: Service) -> float:
-    load.requests_a_second(port, service.users_to_ask_for(), 1, path)
+def _rate(port: int, path: str, service: Service) -> float:
     return load.requests_a_second(port, service.users_to_ask_for(), THROUGHPUT_SECONDS, path)
 
 
 def compare_latency(table: Table, service: Service, rate: float) -> None:
-    def p99() -> float:
-        took = load.latencies(service.port, service.users_to_ask_for(), LATENCY_SECONDS, rate)
-        return float(np.quantile(took, 0.99)) * 1000
-
-    calm, done, erased = p99(), threading.Event(), []
-
-    def erase_back_to_back() -> None:
-        while not done.is_set():
-            erased.append(service.erase_one())
-
-    eraser = threading.Thread(target=erase_back_to_back)
-    eraser.start()
-    try:
-        busy = p99()
-    finally:
-        done.set()
-        eraser.join()
-    what = f"99th-percentile latency at half load during {len(erased)} erasures, against none"
-    table.at_most(what, f"{busy:.1f} ms", f"{calm:.1f} ms", busy / calm, 3, 1.5)
+    calm, busy, erasures = [], [], 0
+    for _ in range(ROUNDS):
+        asking = (service.port, service.users_to_ask_for(), LATENCY_SECONDS, rate)
+        calm.append(load.latencies(*asking))
+        took, erased = load.latencies_while_erasing(*asking, service.victims)
+        busy.append(took)
+        erasures += erased
+    rounds = np.quantile([busy, calm], 0.99, axis=2) * 1000
+    ours, theirs = (f"{median(p99):.1f} ms ({min(p99):.1f}–{max(p99):.1f})" for p99 in rounds)
+    what = f"99th-percentile latency at {rate:.0f} a second, {erasures} erasures against none"
+    table.at_most(what, ours, theirs, median(rounds[0]) / median(rounds[1]), 3, 1.5)
 
 
 def compare_import(table: Table, dataset: Dataset, mode: str, work: Path, ours: float) -> None:

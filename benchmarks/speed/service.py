@@ -1,5 +1,6 @@
 """Our side of every ratio: the real service, timed from outside over HTTP."""
 
+import random
 import re
 import time
 from collections import defaultdict
@@ -39,6 +40,7 @@ class Service:
         users = dataset.shuffled_users()
         self.victims = iter(users)
         self._users = users
+        self._shuffler = random.Random(0)
         # An erasure on the empty service ends only when the worker is up.
         self._server.erase(user_ids=["nobody"])
 
@@ -82,8 +84,8 @@ class Service:
         return time.perf_counter() - started
 
     def users_to_ask_for(self) -> Sequence[str]:
-        """Every user, those who will be erased last."""
-        return self._users[::-1]
+        """Every user, in a new order each time."""
+        return self._shuffler.sample(self._users, len(self._users))
 
     def stage_seconds(self, **wanted: str) -> dict[str, float]:
         """The median of each stage of the latest jobs."""

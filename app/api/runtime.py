@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 from app.api.metrics import Metrics
 from app.api.right_of_way import RightOfWay
 from app.services.deployment import Deployment
+from app.services.erase import ErasureDesk
 from app.services.erasures import Erasure, get_erasure
 from app.services.keys import Gatekeeper
 from app.services.recommend import Ask, Recommendations, Recommender, make_replica
@@ -19,6 +20,7 @@ class Runtime:
         self.replica = make_replica(deployment)
         self.gatekeeper = Gatekeeper(deployment)
         self.recommender = Recommender(deployment, self.replica)
+        self.erasure_desk = ErasureDesk(deployment)
         self._right_of_way = RightOfWay(deployment.database)
         self.metrics = Metrics(deployment, self.replica)
         self.draining = False

@@ -1,19 +1,20 @@
 """Accepting an erasure: its rows go and its job is recorded, in one transaction."""
 
+import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-import pyarrow as pa
 from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
+from app.batcher import Batcher
 from app.db import removal, tables
 from app.db.generations import generation_in, shards_of_users
 from app.db.releases import current_manifest
-from app.db.sql import bulk_insert, now
-from app.db.state import bump, next_revision
+from app.db.sql import now
+from app.db.state import Record, bump, next_revision
 from app.db.tables import erasures, hits, state
 from app.errors import ConflictError, InvalidInputError
 from app.services import audit
@@ -23,7 +24,10 @@ from app.services.planner import plan
 from app.services.subjects import Hashed, Subjects
 from app.services.suppression import suppress
 
+USERS_A_COMMIT = 16
+
 _ADD_ERASURE = erasures.insert()
+_ADD_SUBJECTS = tables.subjects.insert()
 _ADD_HITS = hits.insert()
 
 
@@ -45,10 +49,42 @@ class DryRun(BaseModel):
     shards: list[int]
 
 
+@dataclass(frozen=True)
+class _Checked:
+    """What is done for a request before the write lock is taken."""
+
+    request: ErasureRequest
+    actor: str
+    hashed: list[Hashed]
+    fields: dict[str, Any]
+
+
 def erase(deployment: Deployment, request: ErasureRequest, actor: str) -> Erasure:
-    subjects, keyring = request.subjects, deployment.keyring
+    (outcome,) = _accept(deployment, [_check(deployment, request, actor)])
+    return _or_raise(outcome)
+
+
+class ErasureDesk:
+    """For one event loop. Single users who are asked for together share one transaction."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._batcher = Batcher(self._accept, USERS_A_COMMIT)
+
+    async def erase(self, request: ErasureRequest, actor: str) -> Erasure:
+        # Anything else may be slow, or fail, and must not take others with it.
+        if request.subjects.kind != "users" or len(request.subjects.ids) > 1:
+            return await asyncio.to_thread(erase, self._deployment, request, actor)
+        return _or_raise(await self._batcher.submit(_check(self._deployment, request, actor)))
+
+    async def _accept(self, batch: list[_Checked]) -> list[Erasure | ConflictError]:
+        return await asyncio.to_thread(_accept, self._deployment, batch)
+
+
+def _check(deployment: Deployment, request: ErasureRequest, actor: str) -> _Checked:
+    keyring = deployment.keyring
     _refuse_id_in_reference(request)
-    hashed = subjects.hashed(keyring)
+    hashed = request.subjects.hashed(keyring)
     fields: dict[str, Any] = {"id": str(uuid4()), "reference": request.reference}
     if request.idempotency_key is not None:
         # Hashed, because callers like to build the key from the user's id.
@@ -56,17 +92,38 @@ def erase(deployment: Deployment, request: ErasureRequest, actor: str) -> Erasur
         fields["request_digest"] = keyring.digest(
             "request", request.reference or "", *(subject.digest for subject in hashed)
         )
+    return _Checked(request, actor, hashed, fields)
+
+
+def _accept(deployment: Deployment, batch: list[_Checked]) -> list[Erasure | ConflictError]:
     with deployment.database.write() as db:
-        if earlier := _earlier_attempt(db, fields):
-            return read_erasure(db, earlier)
-        at = now(db)
-        requested_at = at if request.requested_at is None else request.requested_at
-        record_erasure(db, subjects, hashed, accepted_at=at, requested_at=requested_at, **fields)
-        audit.record(db, actor, "erase", fields["id"])
+        accepted = [_accept_one(db, checked) for checked in batch]
         tickets = plan(db, deployment.settings)
-        erasure = read_erasure(db, fields["id"])
+        outcomes = [read_erasure(db, id_) if isinstance(id_, str) else id_ for id_ in accepted]
     deployment.dispatcher.send(tickets)
-    return erasure
+    return outcomes
+
+
+def _accept_one(db: Connection, checked: _Checked) -> str | ConflictError:
+    """The erasure's id. A refusal is returned, because the rest of the batch must commit."""
+    request, fields = checked.request, checked.fields
+    if earlier := _earlier_attempt(db, fields):
+        if earlier.request_digest != fields["request_digest"]:
+            return ConflictError("This Idempotency-Key was already used for a different erasure.")
+        return str(earlier.id)
+    at = now(db)
+    requested_at = at if request.requested_at is None else request.requested_at
+    record_erasure(
+        db, request.subjects, checked.hashed, accepted_at=at, requested_at=requested_at, **fields
+    )
+    audit.record(db, checked.actor, "erase", fields["id"])
+    return str(fields["id"])
+
+
+def _or_raise(outcome: Erasure | ConflictError) -> Erasure:
+    if isinstance(outcome, ConflictError):
+        raise outcome
+    return outcome
 
 
 def dry_run(deployment: Deployment, request: ErasureRequest) -> DryRun:
@@ -127,9 +184,7 @@ def record_erasure(
         "accepted_at": accepted_at,
     }
     db.execute(_ADD_ERASURE, recorded | fields)
-    digests, owners = zip(*hashed, strict=True)
-    columns = {"erasure_revision": [revision] * len(hashed), "digest": digests, "owner": owners}
-    bulk_insert(db, tables.subjects, pa.table(columns))
+    db.execute(_ADD_SUBJECTS, [{"erasure_revision": revision, **s._asdict()} for s in hashed])
 
 
 def _select(db: Connection, subjects: Subjects) -> removal.Selection:
@@ -145,15 +200,12 @@ def _served_shards(db: Connection, hit: Collection[tuple[int, int]]) -> list[int
     return [shard for generation, shard in hit if active and generation == active.id]
 
 
-def _earlier_attempt(db: Connection, fields: dict[str, Any]) -> str | None:
+def _earlier_attempt(db: Connection, fields: dict[str, Any]) -> Record | None:
     if "idempotency_key" not in fields:
         return None
-    earlier = db.execute(
+    return db.execute(
         select(erasures).where(erasures.c.idempotency_key == fields["idempotency_key"])
     ).first()
-    if earlier and earlier.request_digest != fields["request_digest"]:
-        raise ConflictError("This Idempotency-Key was already used for a different erasure.")
-    return earlier.id if earlier else None
 
 
 def _refuse_id_in_reference(request: ErasureRequest) -> None:

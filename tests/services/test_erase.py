@@ -1,7 +1,11 @@
+import asyncio
 from datetime import datetime
 
 import pytest
 
+from app.errors import ConflictError, InvalidInputError
+from app.services.erase import ErasureRequest
+from app.services.subjects import Subjects
 from app.services.verify import verify
 from app.services.work import retrain
 from tests.support.data import synthetic_pairs
@@ -170,3 +174,32 @@ def test_a_failed_erasure_shows_its_cause_and_can_be_retried(database, tmp_path)
         lab.settle()
         assert (lab.get(path)["status"], lab.get(path)["error"]) == ("completed", None)
         assert verify(lab.deployment).verdict == "equal"
+
+
+def test_users_who_share_a_commit_each_get_their_own_erasure_or_refusal(trained):
+    def request(user, **fields):
+        return ErasureRequest(Subjects.of_users_or_items([user], None), **fields)
+
+    requests = [
+        request("user-1", idempotency_key="first"),
+        request("user-1", idempotency_key="first"),
+        request("user-2", idempotency_key="first"),
+        request("user-3", reference="user-3"),
+        request("user-4"),
+        request("user-4"),
+    ]
+
+    async def together():
+        desk = trained.site.state.runtime.erasure_desk
+        asked = (desk.erase(request, "test") for request in requests)
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    first, repeat, conflict, invalid, other, again = asyncio.run(together())
+    assert (repeat, type(conflict), type(invalid)) == (first, ConflictError, InvalidInputError)
+    assert first.rows_deleted and other.rows_deleted and not again.rows_deleted
+    trained.settle()
+    listed = trained.get("/v1/erasures", status="completed")["items"]
+    assert [erasure["id"] for erasure in listed] == [again.id, other.id, first.id]
+    assert len({erasure["release"] for erasure in listed}) == 1
+    kept = [trained.get("/v1/export", user_id=f"user-{n}")["interactions"] for n in range(1, 5)]
+    assert list(map(bool, kept)) == [False, True, True, False]

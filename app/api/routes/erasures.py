@@ -87,7 +87,7 @@ async def create_erasure(
     if body.dry_run or dry_run:
         outcome = await asyncio.to_thread(erasing.dry_run, runtime.deployment, request)
         return JSONResponse(outcome.model_dump())
-    erasure = await asyncio.to_thread(erasing.erase, runtime.deployment, request, actor)
+    erasure = await runtime.erasure_desk.erase(request, actor)
     response.headers["Location"] = f"/v1/erasures/{erasure.id}"
     # The erasure is accepted, and a failure to watch it must not say otherwise.
     with suppress(SQLAlchemyError):

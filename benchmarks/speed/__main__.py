@@ -58,8 +58,7 @@ class Table:
 
 def compare_serving(
     table: Table, dataset: Dataset, stack: Stack, service: Service, model: AlternatingLeastSquares
-) -> float:
-    """Returns our requests a second."""
+) -> None:
     model_file, port = stack.folder / "als.npz", free_port()
     model.save(model_file)
     url = stack.environment.get("UNLEARND_DATABASE_URL", f"sqlite:///{stack.home}/unlearnd.db")
@@ -80,25 +79,25 @@ def compare_serving(
     ours, theirs = np.median(rounds, axis=0)
     what = f"Requests a second, {dataset.name}"
     table.at_least(what, f"{ours:.0f}", f"{theirs:.0f}", ours / theirs, 0.5, 1)
-    return ours
 
 
 def _rate(port: int, path: str, service: Service) -> float:
     return load.requests_a_second(port, service.users_to_ask_for(), THROUGHPUT_SECONDS, path)
 
 
-def compare_latency(table: Table, service: Service, rate: float) -> None:
-    calm, busy, erasures = [], [], 0
+def compare_latency(table: Table, service: Service) -> None:
+    rounds, erasures = [], 0
     for _ in range(ROUNDS):
+        rate = _rate(service.port, load.OURS, service) / 2
         asking = (service.port, service.users_to_ask_for(), LATENCY_SECONDS, rate)
-        calm.append(load.latencies(*asking))
-        took, erased = load.latencies_while_erasing(*asking, service.victims)
-        busy.append(took)
+        calm = load.latencies(*asking)
+        busy, erased = load.latencies_while_erasing(*asking, service.victims)
+        rounds.append(np.quantile([busy, calm], 0.99, axis=1) * 1000)
         erasures += erased
-    rounds = np.quantile([busy, calm], 0.99, axis=2) * 1000
-    ours, theirs = (f"{median(p99):.1f} ms ({min(p99):.1f}–{max(p99):.1f})" for p99 in rounds)
-    what = f"99th-percentile latency at {rate:.0f} a second, {erasures} erasures against none"
-    table.at_most(what, ours, theirs, median(rounds[0]) / median(rounds[1]), 3, 1.5)
+    sides = np.transpose(rounds)
+    ours, theirs = (f"{median(p99):.1f} ms ({min(p99):.1f}–{max(p99):.1f})" for p99 in sides)
+    what = f"99th-percentile latency at half load during {erasures} erasures, against none"
+    table.at_most(what, ours, theirs, median(sides[0]) / median(sides[1]), 3, 1.5)
 
 
 def compare_import(table: Table, dataset: Dataset, mode: str, work: Path, ours: float) -> None:
@@ -128,8 +127,8 @@ def main() -> int:
         table.faster(
             f"99th percentile of {ERASURES}", float(np.quantile(took, 0.99)), refit, 15, 60
         )
-        rate = compare_serving(table, large, stack, service, large_model)
-        compare_latency(table, service, rate / 2)
+        compare_serving(table, large, stack, service, large_model)
+        compare_latency(table, service)
         burst = service.erase_burst(BURST)
         table.share(
             f"{BURST:,} erasure requests in a burst, against the refit", burst, refit, 0.7, 0.2

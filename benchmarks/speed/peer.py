@@ -43,6 +43,8 @@ def best_threads(matrix: csr_matrix) -> tuple[int, int]:
 
 def serve(model_file: Path, database_url: str, port: int) -> None:
     """No key, no log, no metrics and no validation of the answer."""
+    # One thread is its fastest setting for a single user.
+    threadpool_limits(1)
     model = AlternatingLeastSquares.load(model_file)
     engine = create_engine(database_url, isolation_level="AUTOCOMMIT", pool_size=16)
     api = FastAPI()
@@ -62,10 +64,8 @@ def serve(model_file: Path, database_url: str, port: int) -> None:
 
     api.get(PATHS[1])(recommend)
 
-    # One thread is its fastest setting for a single user.
     model.num_threads = 1
-    with threadpool_limits(1):
-        uvicorn.run(api, port=port, log_level="warning", access_log=False)
+    uvicorn.run(api, port=port, log_level="warning", access_log=False)
 
 
 if __name__ == "__main__":

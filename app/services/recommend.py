@@ -14,6 +14,7 @@ from app.services import ledger
 from app.services.deployment import Deployment
 from app.serving.replica import Replica
 from app.serving.served import Served
+from app.turns import Turns
 
 USERS_A_READ = 32
 
@@ -57,12 +58,14 @@ class Recommender:
 
     def __init__(self, deployment: Deployment, replica: Replica) -> None:
         self._replica = replica
+        self._turns = Turns()
         self._reader = HistoryReader(deployment.database)
         # SQLite has no round trip to share.
         self._batcher = None if deployment.database.is_sqlite else Batcher(self._read, USERS_A_READ)
 
     async def recommend(self, ask: Ask) -> Recommendations:
         served, history = await self._read_for(ask.user_id)
+        await self._turns.take()
         return answer(served, history, ask)
 
     async def served(self) -> Served | None:

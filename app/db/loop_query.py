@@ -16,6 +16,8 @@ from app.db.database import Database
 
 # With a write-ahead log, a reader waits for no writer. It only waits while a log is recovered.
 SQLITE_PATIENCE_SECONDS = 1
+# Planning takes a third of a query's time. The one plan must also suit tables that have grown.
+PLAN_ONCE = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off"
 
 Tuples = Sequence[tuple[Any, ...]]
 
@@ -63,6 +65,7 @@ class LoopQuery:
         self._postgres = await psycopg.AsyncConnection.connect(
             autocommit=True, **self._database.driver_arguments()
         )
+        await self._postgres.execute(PLAN_ONCE)
         return await (await self._postgres.execute(self._sql, values)).fetchall()
 
     def _close(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, or_, select, tuple_
 
 from app.core.recipe import TRAINER_VERSION, Recipe
-from app.db.sql import Clock, among_given
+from app.db.sql import Clock, among, among_given
 from app.db.state import Record
 from app.db.tables import files, generations, hits, memberships, shards
 
@@ -16,7 +16,8 @@ REBUILDING = ("requested", "staged")
 _GENERATIONS_IN = select(generations).where(among_given(generations.c.status, "statuses"))
 _SHARDS_OF_USERS = (
     select(memberships.c.generation, memberships.c.shard)
-    .where(among_given(memberships.c.user_key, "keys"))
+    .join(generations, generations.c.id == memberships.c.generation)
+    .where(among_given(memberships.c.user_key, "keys"), among(generations.c.status, LIVE))
     .distinct()
 )
 
@@ -54,9 +55,8 @@ def end_generation(db: Connection, generation: int, status: str, error: str | No
 
 def shards_of_users(db: Connection, user_keys: Collection[int]) -> list[tuple[int, int]]:
     """(generation, shard) in every live generation."""
-    found = db.execute(_SHARDS_OF_USERS, {"keys": user_keys}).all()
-    live = {generation.id for generation in live_generations(db)}
-    return sorted((generation, shard) for generation, shard in found if generation in live)
+    found = db.execute(_SHARDS_OF_USERS, {"keys": user_keys})
+    return sorted((generation, shard) for generation, shard in found)
 
 
 def mark_changed(db: Connection, user_keys: Collection[int], revision: int) -> None:

@@ -97,12 +97,25 @@ def select_pairs(db: Connection, pairs: Collection[tuple[str, ...]]) -> Selectio
 
 
 def delete_rows(db: Connection, selection: Selection) -> None:
-    if not selection.rows:
+    delete_rows_only(db, selection)
+    tidy_after(db, [selection])
+
+
+def delete_rows_only(db: Connection, selection: Selection) -> None:
+    """`tidy_after` must follow in the same transaction."""
+    if selection.rows:
+        db.execute(selection.statements.delete, selection.parameters)
+
+
+def tidy_after(db: Connection, deleted: Collection[Selection]) -> None:
+    """Correct the items' counts, and delete the items and users that have no row left."""
+    rows_by_item = sum((selection.rows_by_item for selection in deleted), Counter[int]())
+    if not rows_by_item:
         return
-    db.execute(selection.statements.delete, selection.parameters)
-    add_to_row_counts(db, {key: -rows for key, rows in selection.rows_by_item.items()})
-    db.execute(_DELETE_EMPTY_ITEMS, {"keys": selection.rows_by_item})
-    emptied = db.scalars(_DELETE_EMPTY_USERS, {"keys": selection.user_keys}).all()
+    add_to_row_counts(db, {key: -rows for key, rows in rows_by_item.items()})
+    db.execute(_DELETE_EMPTY_ITEMS, {"keys": rows_by_item})
+    owners = [key for selection in deleted for key in selection.user_keys]
+    emptied = db.scalars(_DELETE_EMPTY_USERS, {"keys": owners}).all()
     for delete in _DELETE_REFERENCES:
         db.execute(delete, {"keys": emptied})
 

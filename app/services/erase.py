@@ -1,7 +1,6 @@
 """Accepting an erasure: its rows go and its job is recorded, in one transaction."""
 
 import asyncio
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
@@ -10,25 +9,18 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
 from app.batcher import Batcher
-from app.db import removal, tables
 from app.db.generations import generation_in, shards_of_users
-from app.db.releases import current_manifest
-from app.db.sql import now
-from app.db.state import Record, bump, next_revision
-from app.db.tables import erasures, hits, state
+from app.db.sql import among, now
+from app.db.tables import erasures
 from app.errors import ConflictError, InvalidInputError
 from app.services import audit
 from app.services.deployment import Deployment
-from app.services.erasures import Erasure, digests_of, find_erasure, partition_trace, read_erasure
+from app.services.erasures import Erasure, find_erasure, read_erasure
 from app.services.planner import plan
+from app.services.recording import ToRecord, record_erasures, select_subjects, served_shards
 from app.services.subjects import Hashed, Subjects
-from app.services.suppression import suppress
 
 USERS_A_COMMIT = 16
-
-_ADD_ERASURE = erasures.insert()
-_ADD_SUBJECTS = tables.subjects.insert()
-_ADD_HITS = hits.insert()
 
 
 @dataclass(frozen=True)
@@ -85,39 +77,54 @@ def _check(deployment: Deployment, request: ErasureRequest, actor: str) -> _Chec
     keyring = deployment.keyring
     _refuse_id_in_reference(request)
     hashed = request.subjects.hashed(keyring)
-    fields: dict[str, Any] = {"id": str(uuid4()), "reference": request.reference}
-    if request.idempotency_key is not None:
-        # Hashed, because callers like to build the key from the user's id.
-        fields["idempotency_key"] = keyring.digest("idempotency", request.idempotency_key)
-        fields["request_digest"] = keyring.digest(
-            "request", request.reference or "", *(subject.digest for subject in hashed)
-        )
+    # Hashed, because callers like to build the key from the user's id.
+    key = request.idempotency_key and keyring.digest("idempotency", request.idempotency_key)
+    digests = (subject.digest for subject in hashed)
+    fields = {
+        "id": str(uuid4()),
+        "reference": request.reference,
+        "idempotency_key": key,
+        "request_digest": key and keyring.digest("request", request.reference or "", *digests),
+    }
     return _Checked(request, actor, hashed, fields)
 
 
 def _accept(deployment: Deployment, batch: list[_Checked]) -> list[Erasure | ConflictError]:
+    """A refusal is returned and not raised, because the rest of the batch must commit."""
     with deployment.database.write() as db:
-        accepted = [_accept_one(db, checked) for checked in batch]
+        at, new, firsts = now(db), [], _first_attempts(db, batch)
+        for checked, first in zip(batch, firsts, strict=True):
+            if first is checked.fields:
+                requested_at = checked.request.requested_at
+                times = {
+                    "accepted_at": at,
+                    "requested_at": at if requested_at is None else requested_at,
+                }
+                new.append(ToRecord(checked.request.subjects, checked.hashed, first | times))
+                audit.record(db, checked.actor, "erase", first["id"])
+        record_erasures(db, new)
         tickets = plan(db, deployment.settings)
-        outcomes = [read_erasure(db, id_) if isinstance(id_, str) else id_ for id_ in accepted]
+        outcomes = [
+            read_erasure(db, first["id"])
+            if first["request_digest"] == checked.fields["request_digest"]
+            else ConflictError("This Idempotency-Key was already used for a different erasure.")
+            for checked, first in zip(batch, firsts, strict=True)
+        ]
     deployment.dispatcher.send(tickets)
     return outcomes
 
 
-def _accept_one(db: Connection, checked: _Checked) -> str | ConflictError:
-    """The erasure's id. A refusal is returned, because the rest of the batch must commit."""
-    request, fields = checked.request, checked.fields
-    if earlier := _earlier_attempt(db, fields):
-        if earlier.request_digest != fields["request_digest"]:
-            return ConflictError("This Idempotency-Key was already used for a different erasure.")
-        return str(earlier.id)
-    at = now(db)
-    requested_at = at if request.requested_at is None else request.requested_at
-    record_erasure(
-        db, request.subjects, checked.hashed, accepted_at=at, requested_at=requested_at, **fields
-    )
-    audit.record(db, checked.actor, "erase", fields["id"])
-    return str(fields["id"])
+def _first_attempts(db: Connection, batch: list[_Checked]) -> list[dict[str, Any]]:
+    """For each request, the fields of the first with its Idempotency-Key, which may be itself."""
+    keys = [checked.fields["idempotency_key"] for checked in batch]
+    first_with = {}
+    if given := set(keys) - {None}:
+        stored = db.execute(select(erasures).where(among(erasures.c.idempotency_key, given)))
+        first_with = {erasure.idempotency_key: erasure._asdict() for erasure in stored}
+    return [
+        first_with.setdefault(key, checked.fields) if key else checked.fields
+        for key, checked in zip(keys, batch, strict=True)
+    ]
 
 
 def _or_raise(outcome: Erasure | ConflictError) -> Erasure:
@@ -129,12 +136,13 @@ def _or_raise(outcome: Erasure | ConflictError) -> Erasure:
 def dry_run(deployment: Deployment, request: ErasureRequest) -> DryRun:
     _refuse_id_in_reference(request)
     with deployment.database.snapshot() as db:
-        selection = _select(db, request.subjects)
+        selection = select_subjects(db, request.subjects)
+        hit = shards_of_users(db, selection.user_keys)
         return DryRun(
             kind=request.subjects.kind,
             subjects=len(request.subjects.ids),
             rows_deleted=selection.rows,
-            shards=_served_shards(db, shards_of_users(db, selection.user_keys)),
+            shards=served_shards(generation_in(db, "active"), hit),
         )
 
 
@@ -155,57 +163,6 @@ def retry_erasure(deployment: Deployment, erasure_id: str, actor: str) -> Erasur
         retried = read_erasure(db, erasure_id)
     deployment.dispatcher.send(tickets)
     return retried
-
-
-def record_erasure(
-    db: Connection, subjects: Subjects, hashed: list[Hashed], *, accepted_at: float, **fields: Any
-) -> None:
-    """Delete, suppress and record. Only `subjects` may leave out what is not stored."""
-    revision = next_revision(db)
-    selection = _select(db, subjects)
-    hit = shards_of_users(db, selection.user_keys)
-    removal.delete_rows(db, selection)
-    if subjects.kind == "items":
-        removal.delete_items(db, subjects.first_ids)
-        bump(db, state.c.catalogue_version)
-    suppress(db, subjects.kind, hashed, accepted_at, revision)
-    if hit:
-        db.execute(_ADD_HITS, [{"generation": g, "shard": s, "revision": revision} for g, s in hit])
-    shards = _served_shards(db, hit)
-    recorded = {
-        "revision": revision,
-        "kind": subjects.kind,
-        "status": "pending",
-        "subjects": len(hashed),
-        "rows_deleted": selection.rows,
-        "shards": shards,
-        "before": digests_of(current_manifest(db), shards),
-        "partition_trace": partition_trace(db)(revision),
-        "accepted_at": accepted_at,
-    }
-    db.execute(_ADD_ERASURE, recorded | fields)
-    db.execute(_ADD_SUBJECTS, [{"erasure_revision": revision, **s._asdict()} for s in hashed])
-
-
-def _select(db: Connection, subjects: Subjects) -> removal.Selection:
-    if subjects.kind == "users":
-        return removal.select_users(db, subjects.first_ids)
-    if subjects.kind == "items":
-        return removal.select_items(db, subjects.first_ids)
-    return removal.select_pairs(db, subjects.ids)
-
-
-def _served_shards(db: Connection, hit: Collection[tuple[int, int]]) -> list[int]:
-    active = generation_in(db, "active")
-    return [shard for generation, shard in hit if active and generation == active.id]
-
-
-def _earlier_attempt(db: Connection, fields: dict[str, Any]) -> Record | None:
-    if "idempotency_key" not in fields:
-        return None
-    return db.execute(
-        select(erasures).where(erasures.c.idempotency_key == fields["idempotency_key"])
-    ).first()
 
 
 def _refuse_id_in_reference(request: ErasureRequest) -> None:

@@ -19,8 +19,8 @@ from app.db.tables import erasures, state
 from app.errors import ConflictError
 from app.services import suppression
 from app.services.deployment import Deployment, connect
-from app.services.erase import record_erasure
 from app.services.receipts import StoredReceipt
+from app.services.recording import ToRecord, record_erasures
 from app.services.subjects import Hashed, Recogniser, SubjectKind
 from app.settings import Settings
 
@@ -147,6 +147,6 @@ def _apply_erasures(
             log.warning("replaying an erasure from the ledger", erasure=erasure.id)
             stored = recogniser().subjects(erasure.kind, erasure.subjects)
             fields = erasure.model_dump(exclude={"kind", "subjects"})
-            record_erasure(db, stored, erasure.subjects, **fields)
+            record_erasures(db, [ToRecord(stored, erasure.subjects, fields)])
     # These erasures were reported as completed, so no older release may be served.
     raise_floor(db, db.execute(select(func.max(erasures.c.revision)).where(these)).scalar_one())

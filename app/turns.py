@@ -1,11 +1,11 @@
-"""One piece of computing in each round of an event loop, in the order of arrival."""
+"""One piece of computing in each pass of an event loop, in the order of arrival."""
 
 import asyncio
 from collections import deque
 
 
 class Turns:
-    """Other requests need several rounds each, and must not wait for a whole queue in every one."""
+    """Other requests need several passes each, and must not wait for a whole queue in every one."""
 
     def __init__(self) -> None:
         self._taken = False

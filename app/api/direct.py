@@ -1,6 +1,6 @@
 """The short way for the busiest route, past FastAPI's routing and its dependency solver.
 
-Those take longer than the ranking. Whatever is to be refused goes the usual way, which words it.
+Those take nearly as long as the ranking. Whatever is to be refused goes the usual way.
 """
 
 from urllib.parse import parse_qsl

@@ -38,12 +38,12 @@ class Logistic:
         def score(history: Histories) -> Floats:
             """Between 0 and 1 on the shortlist. The rest follow, from 0 down, by retrieval."""
             shortlist = evidence.shortlist(history)
-            scores, items = shortlist.retrieval[0], shortlist.items[0]
+            scores: Floats = shortlist.retrieval[0]
+            items = shortlist.items[0]
             logits = np.add.reduce(coefficients * shortlist.features[0])
             scores -= scores[items[-1]] if len(items) < len(scores) else 0
             scores[items] = 0.5 + 0.5 * _soft_sign(logits - np.add.reduce(logits) / len(logits))
-            own: Floats = scores
-            return own
+            return scores
 
         return score
 

@@ -29,8 +29,8 @@ QUERIES = 500
 
 
 def measure(rows: Rows, recipe: Recipe) -> list[str]:
-    membership = partition(rows, recipe)
-    shards = [rows.of_users(membership == shard) for shard in range(recipe.shards)]
+    assignment = partition(rows, recipe)
+    shards = [rows.of_users(assignment == shard) for shard in range(recipe.shards)]
     sub_models = [train_sub_model(shard, recipe) for shard in shards]
     ensemble = Ensemble(sub_models, recipe)
     probe_ids = {shard.user_ids[user] for shard in shards for user in probe_users(shard, recipe)}
@@ -46,12 +46,12 @@ def measure(rows: Rows, recipe: Recipe) -> list[str]:
         times.append(process_time())
         ensemble = Ensemble(sub_models, recipe, ensemble)
         times.append(process_time())
-        weights = fit_combiner(ensemble, probes, membership[is_probe], recipe)
+        weights = fit_combiner(ensemble, probes, assignment[is_probe], recipe)
         times.append(process_time())
         ranker = Ranker(ensemble, weights, recipe)
         stages.append(np.diff([*times, process_time()]))
 
-    queries = [Query(rows.history(user), int(membership[user]), 10) for user in range(QUERIES)]
+    queries = [Query(rows.history(user), int(assignment[user]), 10) for user in range(QUERIES)]
     started = process_time()
     ranker.rank(queries)
     query = (process_time() - started) / QUERIES

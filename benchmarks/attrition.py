@@ -21,14 +21,14 @@ import pyarrow.compute as pc
 from app.core.pipeline import evaluate
 from app.core.rows import Rows
 from app.formats.interactions import read_interactions
-from app.logs import configure_logging
-from app.services.assignment import read_membership
-from app.services.imports import import_table
-from app.services.offline import load_served
-from app.services.verify import verify
-from benchmarks.splits import read_split
+from app.runtime.logs import configure_logging
+from app.services.data.imports import import_table
+from app.services.lists.offline import load_served
+from app.services.proof.verify import verify
+from app.services.training.assignment import read_assignment
 from tests.support.data import DATA
 from tests.support.lab import Lab
+from tests.support.splits import read_split
 
 ERASED_SHARE = 0.2
 TOLERANCE = 0.01
@@ -51,9 +51,9 @@ def trained_without(
 
 def report(name: str, lab: Lab, train: Rows, test: Rows) -> float:
     """Print a row of the table, and return its NDCG@20."""
-    served, shard_of = load_served(lab.deployment), read_membership(lab.deployment)
-    membership = np.array([shard_of[user] for user in train.user_ids])
-    result = evaluate(served.visible, train, membership, test)
+    served, shard_of = load_served(lab.deployment), read_assignment(lab.deployment)
+    assignment = np.array([shard_of[user] for user in train.user_ids])
+    result = evaluate(served.visible, train, assignment, test)
     shape = f"{len(served.manifest.shards)} | {served.manifest.balance:.4f}"
     print(f"| {name} | {shape} | {result.recall:.4f} | {result.ndcg:.4f} |", flush=True)
     return result.ndcg

@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from app.formats.interactions import read_interactions
-from app.logs import configure_logging
+from app.runtime.logs import configure_logging
 from benchmarks.attrition import trained_without
-from benchmarks.splits import read_split
 from tests.support.data import DATA
 from tests.support.lab import Lab
+from tests.support.splits import read_split
 
 ERASURE_SETS = ("core", "edge")
 LIST_LENGTH = 300

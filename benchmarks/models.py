@@ -14,7 +14,7 @@ from app.core.partition import partition
 from app.core.pipeline import Evaluation, evaluate, train_all
 from app.core.recipe import CombinerName, ModelName, Recipe
 from app.core.rows import Rows
-from benchmarks.splits import read_split
+from tests.support.splits import read_split
 
 HEADER = """\
 | model | NDCG@20 | Recall@20 | unsharded NDCG@20 | unsharded Recall@20 | NDCG kept \
@@ -24,9 +24,9 @@ HEADER = """\
 
 def measure(train: Rows, test: Rows, recipe: Recipe) -> tuple[Evaluation, float]:
     """The quality, and the mean CPU seconds that a shard takes to train."""
-    membership = partition(train, recipe)
-    trained = train_all(train, membership, recipe, clock=process_time)
-    quality = evaluate(trained.ranker, train, membership, test)
+    assignment = partition(train, recipe)
+    trained = train_all(train, assignment, recipe, clock=process_time)
+    quality = evaluate(trained.ranker, train, assignment, test)
     return quality, sum(trained.shard_seconds) / recipe.shards
 
 

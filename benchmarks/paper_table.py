@@ -19,7 +19,7 @@ from app.core.pipeline import evaluate, train_all
 from app.core.recipe import ModelName, Recipe
 from app.core.rows import Rows
 from app.core.synthetic import synthetic_rows
-from benchmarks.splits import read_split
+from tests.support.splits import read_split
 
 ML_10M_SHAPE = {"users": 69_878, "items": 10_677, "interactions": 10_000_000}
 PAPER_MODELS: dict[ModelName, Dmf | LightGcn] = {"dmf": Dmf(), "lightgcn": LightGcn()}
@@ -36,9 +36,9 @@ def methods(model: ModelName, shards: int) -> dict[str, Recipe]:
 def measure(train: Rows, test: Rows | None, recipe: Recipe) -> dict[str, str]:
     """One column of the table."""
     started = process_time()
-    membership = partition(train, recipe)
+    assignment = partition(train, recipe)
     division = process_time() - started
-    trained = train_all(train, membership, recipe, clock=process_time)
+    trained = train_all(train, assignment, recipe, clock=process_time)
     training = sum(trained.shard_seconds)
     seconds = {
         "I, division": division,
@@ -48,10 +48,10 @@ def measure(train: Rows, test: Rows | None, recipe: Recipe) -> dict[str, str]:
         "slowest shard": max(trained.shard_seconds),
     }
     column = {name: f"{value:.2f} s" for name, value in seconds.items()}
-    sizes = np.bincount(membership[train.row_users], minlength=recipe.shards)
+    sizes = np.bincount(assignment[train.row_users], minlength=recipe.shards)
     column["balance"] = f"{balance(sizes.tolist()):.4f}"
     if test is not None:
-        quality = evaluate(trained.ranker, train, membership, test)
+        quality = evaluate(trained.ranker, train, assignment, test)
         column |= {"NDCG@20": f"{quality.ndcg:.4f}", "Recall@20": f"{quality.recall:.4f}"}
     return column
 

@@ -8,47 +8,14 @@ is 1 if a target is missed.
 
 import argparse
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from app.core.partition import partition
-from app.core.pipeline import Evaluation, evaluate, train_all
 from app.core.recipe import Recipe, default_shards
-from app.core.rows import Rows
 from benchmarks.als import als_metrics, tune
-from benchmarks.splits import read_split
 from tests.support.data import DATA
+from tests.support.quality import CASES, Case, quality
 
 SHARE_OF_ALS = 0.97
-
-
-@dataclass(frozen=True)
-class Case:
-    folder: str
-    # The NDCG@20 to reach at each number of shards. None stands for the default number, and for
-    # SHARE_OF_ALS of the baseline.
-    targets: dict[int | None, float | None]
-    training_share: float = 1.0
-
-    def read(self, data: Path) -> tuple[Rows, Rows]:
-        train, test = read_split(data / self.folder)
-        kept = np.random.default_rng(0).random(train.interactions) < self.training_share
-        return train.select(kept), test
-
-
-CASES = {
-    "ml-1m": Case("ml-1m", {10: 0.355, 50: 0.335}),
-    "ml-100k": Case("ml-100k", {None: None, 10: None}),
-    "ml-1m-thinned": Case("ml-1m", {10: None}, training_share=0.1),
-    "amazon-music": Case("amazon-music", {10: None}),
-}
-
-
-def quality(train: Rows, test: Rows, recipe: Recipe) -> Evaluation:
-    membership = partition(train, recipe)
-    return evaluate(train_all(train, membership, recipe).ranker, train, membership, test)
 
 
 def report(name: str, case: Case, data: Path) -> bool:

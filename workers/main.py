@@ -41,7 +41,7 @@ def _work(alive_file: Path | None) -> None:
     # Imported here, so that --help does not wait for torch.
     import structlog
 
-    from app.process import open_process
+    from app.services.startup import open_process
     from app.services.work.worker import Worker
     from workers.tasks import start_consumer
 
@@ -50,7 +50,7 @@ def _work(alive_file: Path | None) -> None:
     signals: list[int] = []
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda number, _: signals.append(number))
-    worker = Worker(deployment, on_sweep=alive_file.touch if alive_file else lambda: None)
+    worker = Worker(deployment, on_recover=alive_file.touch if alive_file else lambda: None)
     # A full collection of torch's objects would add a tenth of a second to an erasure.
     gc.freeze()
     worker.start()

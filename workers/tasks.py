@@ -6,10 +6,10 @@ from collections.abc import Callable
 import structlog
 from celery import Task
 
+from app.config.settings import Settings
 from app.db.jobs import QUEUES, Queue
 from app.dispatch.celery_app import make_celery
 from app.dispatch.dispatcher import WAKE_TASK
-from app.settings import Settings
 
 log = structlog.get_logger()
 

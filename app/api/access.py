@@ -9,16 +9,16 @@ from fastapi import Depends, HTTPException
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
-from app.api.runtime import Runtime
-from app.services.keys import Caller, Scope
+from app.api.context import ApiContext
+from app.services.admin.keys import Caller, Scope
 
 
-class Door:
+class AccessChecker:
     """Checks the key of every request under /v1, before its body is read."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._rate = runtime.deployment.settings.rate_limit
+    def __init__(self, context: ApiContext) -> None:
+        self._context = context
+        self._rate = context.deployment.settings.rate_limit
         self._second = 0
         self._requests: Counter[str] = Counter()
 
@@ -43,10 +43,10 @@ class Door:
         return self._requests[caller.actor]
 
     async def _recognise(self, key: str) -> Caller | None:
-        gatekeeper, counters = self._runtime.gatekeeper, self._runtime.replica.state
+        key_checker, counters = self._context.key_checker, self._context.replica.state
         version = counters.keys_version if counters else -1
-        return gatekeeper.remembered(key, version) or await asyncio.to_thread(
-            gatekeeper.look_up, key, version
+        return key_checker.remembered(key, version) or await asyncio.to_thread(
+            key_checker.look_up, key, version
         )
 
 

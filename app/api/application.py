@@ -8,6 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from app.api import problems
+from app.api.context import ApiContext
 from app.api.direct import DirectRecommendations
 from app.api.middleware import RequestMiddleware
 from app.api.routes import (
@@ -15,14 +16,13 @@ from app.api.routes import (
     health,
     interactions,
     keys,
-    links,
     opendsr,
     operations,
     people,
+    privacy_links,
     receipts,
     recommendations,
 )
-from app.api.runtime import Runtime
 from app.services.deployment import Deployment
 
 # The busiest first, because routes are tried in order.
@@ -32,7 +32,7 @@ GUARDED = (
     erasures,
     receipts,
     people,
-    links,
+    privacy_links,
     opendsr,
     operations,
     keys,
@@ -45,13 +45,13 @@ problem documents. A key needs a route's scope, or `admin`."""
 
 
 def create_api(deployment: Deployment) -> FastAPI:
-    runtime = Runtime(deployment)
+    context = ApiContext(deployment)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await asyncio.to_thread(runtime.replica.start)
+        await asyncio.to_thread(context.replica.start)
         yield
-        await asyncio.to_thread(runtime.replica.stop)
+        await asyncio.to_thread(context.replica.stop)
 
     api = FastAPI(
         title="unlearnd",
@@ -65,9 +65,9 @@ def create_api(deployment: Deployment) -> FastAPI:
         # A route's function name is its operation id, which generated clients depend on.
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.runtime = runtime
-    api.add_middleware(DirectRecommendations, runtime=runtime)
-    api.add_middleware(RequestMiddleware, runtime=runtime)
+    api.state.context = context
+    api.add_middleware(DirectRecommendations, context=context)
+    api.add_middleware(RequestMiddleware, context=context)
     problems.install(api)
     for routes in GUARDED:
         api.include_router(

@@ -9,16 +9,16 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.api.context import ApiContext
 from app.api.routes.recommendations import PATH, SCOPE, UserQuery, get_recommendations, router
-from app.api.runtime import Runtime
 
 
 class DirectRecommendations:
     """Goes inside `RequestMiddleware`, which has checked the key."""
 
-    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+    def __init__(self, app: ASGIApp, context: ApiContext) -> None:
         self._app = app
-        self._runtime = runtime
+        self._context = context
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         query = _acceptable_query(scope)
@@ -26,7 +26,7 @@ class DirectRecommendations:
             await self._app(scope, receive, send)
             return
         scope["route"] = router.routes[0]
-        body = to_json(await get_recommendations(self._runtime, query))
+        body = to_json(await get_recommendations(self._context, query))
         headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})

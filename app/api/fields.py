@@ -7,7 +7,7 @@ from uuid import UUID
 from fastapi import Path, Query
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
 
-from app import limits
+from app.config import limits
 
 NO_NUL = r"^[^\x00]*$"
 MAX_NUMBER = 2**53

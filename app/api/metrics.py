@@ -9,10 +9,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.services.admin.jobs import JobFilter, list_jobs
+from app.services.admin.status import read_status
 from app.services.deployment import Deployment
-from app.services.erasures import ErasureFilter, list_erasures
-from app.services.jobs import JobFilter, list_jobs
-from app.services.status import read_status
+from app.services.erasure.read import ErasureFilter, list_erasures
 from app.serving.replica import Replica
 
 RECENT = 200

@@ -8,22 +8,22 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.access import Door
+from app.api.access import AccessChecker
+from app.api.context import ApiContext
 from app.api.problems import problem, problem_for
-from app.api.runtime import Runtime
-from app.limits import MAX_BODY_BYTES
+from app.config.limits import MAX_BODY_BYTES
 
 _ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]
 _UNLOGGED = ("/healthz", "/readyz", "/metrics")
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+    def __init__(self, app: ASGIApp, context: ApiContext) -> None:
         self._app = app
-        self._door = Door(runtime)
+        self._access = AccessChecker(context)
         # Bound once: a lazy logger looks its configuration up for every line.
         self._log = structlog.get_logger().bind()
-        self._latency = runtime.metrics.requests
+        self._latency = context.metrics.requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -69,7 +69,7 @@ class RequestMiddleware:
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         if scope["path"].startswith("/v1"):
-            caller = await self._door.admit(headers.get("authorization", ""))
+            caller = await self._access.admit(headers.get("authorization", ""))
             scope.setdefault("state", {})["caller"] = caller
         _check_size(int(headers.get("content-length", 0)))
         received = 0

@@ -5,7 +5,7 @@ from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from app.errors import InvalidInputError
-from app.files import create_file
+from app.runtime.files import create_file
 
 
 class Store(Protocol):

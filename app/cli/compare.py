@@ -10,14 +10,14 @@ from app.cli.console import Json, note, progress_bar, show
 from app.cli.data import read_and_describe
 from app.cli.file_options import File, reads_a_file
 from app.cli.tables import table
+from app.config.limits import MAX_SEED, MAX_SHARDS
 from app.core.recipe import ModelName
 from app.errors import InvalidInputError
 from app.formats.options import ReadOptions
-from app.limits import MAX_SEED, MAX_SHARDS
-from app.plurals import counted
+from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
-    from app.services.compare import Comparison
+    from app.services.training.compare import Comparison
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -52,7 +52,7 @@ def compare(
     read = read_and_describe(file, options)
 
     from app.cli.comparison_plot import save_plot
-    from app.services import compare as comparing
+    from app.services.training import compare as comparing
 
     data = comparing.split(rows_of(read.table), test_users, seed)
     with progress_bar() as bar:

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from app.services.compare import Comparison
+from app.services.training.compare import Comparison
 
 
 def save_plot(comparison: Comparison, path: Path) -> None:

@@ -44,8 +44,8 @@ def opened(
     quiet: bool = True, must_exist: bool = False, adopt_store: bool = False
 ) -> Iterator["Deployment"]:
     """Without `must_exist`, an erasure in the wrong folder would succeed on a new deployment."""
-    from app.process import open_process
-    from app.settings import load_settings
+    from app.config.settings import load_settings
+    from app.services.startup import open_process
 
     settings = load_settings()
     if must_exist and not settings.database_url and not settings.sqlite_file.exists():

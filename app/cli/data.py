@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from app.formats.interactions import InteractionFile
-    from app.services.ingest import Ingested
+    from app.services.data.ingest import Ingested
 
 
 @reads_a_file()
@@ -38,7 +38,7 @@ def read_and_describe(file: Path, options: ReadOptions) -> "InteractionFile":
 
 def import_with_progress(table: "pa.Table") -> "Ingested":
     from app.services.audit import COMMAND_LINE
-    from app.services.imports import import_table
+    from app.services.data.imports import import_table
 
     with opened() as deployment, progress_bar() as bar:
         task = bar.add_task("Importing", total=table.num_rows)
@@ -50,7 +50,7 @@ def catalogue(file: File, options: ReadOptions, as_json: Json = False) -> None:
     """Set items' titles and availability from a file."""
     from app.formats.catalogue import read_catalogue
     from app.services.audit import COMMAND_LINE
-    from app.services.catalogue import update_catalogue
+    from app.services.data.catalogue import update_catalogue
 
     table = read_catalogue(file, options)
     changes = zip(*(table[n].to_pylist() for n in ("item_id", "title", "available")), strict=True)

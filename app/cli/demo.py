@@ -41,12 +41,12 @@ def demo(
     """Train, serve, erase one user and keep serving, in a temporary home of its own."""
     port = _claimable(port)
     with _own_home():
-        from app.services.assignment import read_membership
+        from app.services.training.assignment import read_assignment
 
         _fill(file, options)
         train()
         with opened() as deployment:
-            _serve_with_tour(deployment, port, list(read_membership(deployment)))
+            _serve_with_tour(deployment, port, list(read_assignment(deployment)))
 
 
 def _claimable(port: int) -> int:

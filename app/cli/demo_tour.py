@@ -9,10 +9,10 @@ from app.cli.client import Document
 from app.cli.recommend import describe_list
 from app.cli.remote_client import RemoteClient, remote_client
 from app.cli.tables import printable, table
+from app.config.keyring import load_admin_key
+from app.config.settings import Settings
 from app.errors import UnavailableError
-from app.keyring import load_admin_key
-from app.plurals import counted
-from app.settings import Settings
+from app.runtime.plurals import counted
 
 PATIENCE_SECONDS = 300
 ITEMS_SHOWN = 5

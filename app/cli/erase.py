@@ -7,14 +7,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from app.cli.client import Client, Document, Key, Url, connected
+from app.cli.client import Client, Document
+from app.cli.connection import Key, Url, connected
 from app.cli.console import Json, note, show
 from app.cli.file_options import reads_a_file
 from app.cli.tables import printable, table
+from app.config.limits import MAX_BATCH
 from app.errors import InvalidInputError
 from app.formats.options import DEFAULT_OPTIONS, ReadOptions
-from app.limits import MAX_BATCH
-from app.plurals import counted
+from app.runtime.plurals import counted
 
 Ids = Annotated[list[str] | None, Argument(help="User ids, or item ids with --items.")]
 Items = Annotated[bool, Option("--items", help="The ids are of items, not of users.")]

@@ -8,10 +8,10 @@ from app.cli.data import read_and_describe
 from app.cli.file_options import File, reads_a_file
 from app.cli.tables import table
 from app.formats.options import ReadOptions
-from app.plurals import counted
+from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
-    from app.services.evaluate import ActivityQuality, Quality, Report
+    from app.services.training.evaluate import ActivityQuality, Quality, Report
 
 COLUMNS = ("Users", "Recall@20", "NDCG@20", "Hit rate@20")
 
@@ -20,7 +20,7 @@ COLUMNS = ("Users", "Recall@20", "NDCG@20", "Hit rate@20")
 def evaluate(file: File, options: ReadOptions, as_json: Json = False) -> None:
     """Score the served ensemble on held-out interactions."""
     from app.formats.table_rows import rows_of
-    from app.services import evaluate as evaluating
+    from app.services.training import evaluate as evaluating
 
     read = read_and_describe(file, options)
     test = rows_of(read.table)

@@ -8,7 +8,7 @@ from app.cli.console import Json, note, opened, show
 from app.cli.tables import moment, table
 
 if TYPE_CHECKING:
-    from app.services.keys import ApiKey
+    from app.services.admin.keys import ApiKey
 
 keys = Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -23,7 +23,7 @@ def create_key(
 ) -> None:
     """Print a new key. It is shown this once."""
     from app.cli.checks import check_text, checked
-    from app.services import keys as managing
+    from app.services.admin import keys as managing
     from app.services.audit import COMMAND_LINE
 
     check_text("The name", name)
@@ -37,7 +37,7 @@ def create_key(
 @keys.command("list")
 def list_keys(as_json: Json = False) -> None:
     """List the keys, other than the admin key of the settings."""
-    from app.services import keys as managing
+    from app.services.admin import keys as managing
 
     with opened(must_exist=True) as deployment:
         found = managing.list_keys(deployment)
@@ -49,7 +49,7 @@ def list_keys(as_json: Json = False) -> None:
 def revoke_key(key_id: Annotated[str, Argument(metavar="ID")], as_json: Json = False) -> None:
     """Revoke a key, by its id in `keys list`."""
     from app.cli.checks import check_text
-    from app.services import keys as managing
+    from app.services.admin import keys as managing
     from app.services.audit import COMMAND_LINE
 
     check_text("The id", key_id)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.cli.client import Document
-from app.services import erase as erasing
+from app.services.admin.jobs import JobFilter, list_jobs
+from app.services.admin.status import read_status
 from app.services.audit import COMMAND_LINE
 from app.services.deployment import Deployment
-from app.services.jobs import JobFilter, list_jobs
-from app.services.status import read_status
-from app.services.subjects import Subjects
-from app.services.waiting import work_until_erased
+from app.services.erasure import accept
+from app.services.erasure.subjects import Subjects
+from app.services.work.waiting import work_until_erased
 
 
 class LocalClient:
@@ -19,20 +19,20 @@ class LocalClient:
 
     def erase(self, body: Mapping[str, Any]) -> Document:
         subjects = Subjects.of_users_or_items(body.get("user_ids"), body.get("item_ids"))
-        request = erasing.ErasureRequest(subjects, body.get("reference"))
+        request = accept.ErasureRequest(subjects, body.get("reference"))
         if body.get("dry_run"):
-            return erasing.dry_run(self._deployment, request).model_dump(mode="json")
-        return erasing.erase(self._deployment, request, COMMAND_LINE).model_dump(mode="json")
+            return accept.dry_run(self._deployment, request).model_dump(mode="json")
+        return accept.erase(self._deployment, request, COMMAND_LINE).model_dump(mode="json")
 
     def await_erasure(self, erasure_id: str, seconds: float) -> Document:
         return work_until_erased(self._deployment, erasure_id, seconds).model_dump(mode="json")
 
     def recommend(self, body: Mapping[str, Any]) -> Document:
         # Only this answer needs torch.
-        from app.services.offline import recommend_offline
-        from app.services.recommend import Ask
+        from app.services.lists.offline import recommend_offline
+        from app.services.lists.recommend import ListRequest
 
-        return dict(recommend_offline(self._deployment, Ask(**body)))
+        return dict(recommend_offline(self._deployment, ListRequest(**body)))
 
     def status(self) -> Document:
         return read_status(self._deployment).model_dump(mode="json")

@@ -70,7 +70,7 @@ def main() -> None:
     except Exception:
         import structlog
 
-        from app.logs import configure_logging
+        from app.runtime.logs import configure_logging
 
         # A plain traceback would print the exception's text, which can quote a user id.
         configure_logging("error")

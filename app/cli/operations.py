@@ -5,10 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
-from app.cli.client import Document, Key, Url, connected
+from app.cli.client import Document
+from app.cli.connection import Key, Url, connected
 from app.cli.console import Json, show
 from app.cli.tables import moment, printable, table
-from app.plurals import counted
+from app.runtime.plurals import counted
 
 MAX_JOB_ID = 2**31 - 1
 

@@ -9,10 +9,10 @@ from app.cli.console import Json, opened, show
 from app.cli.erase import Items
 from app.cli.tables import moment, table
 from app.errors import InvalidInputError
-from app.plurals import counted
+from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
-    from app.services.export import UserExport
+    from app.services.people.export import UserExport
 
 
 def export(
@@ -23,7 +23,7 @@ def export(
     """Print everything that is held about one user."""
     from app.cli.checks import check_text
     from app.services.audit import COMMAND_LINE
-    from app.services.export import export_user
+    from app.services.people.export import export_user
 
     if as_csv and as_json:
         raise InvalidInputError("Give either --csv or --json.")
@@ -45,8 +45,8 @@ def lift(
     """Accept events of erased users or items again, if they are later than the erasure."""
     from app.cli.checks import check_text
     from app.services.audit import COMMAND_LINE
-    from app.services.lifts import lift_suppressions
-    from app.services.subjects import Subjects
+    from app.services.erasure.subjects import Subjects
+    from app.services.people.lifts import lift_suppressions
 
     check_text("An id", *ids)
     subjects = Subjects.of("items" if items else "users", ids)

@@ -24,7 +24,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Retrain from the stored rows and compare. Exits 0 if equal, 1 if not, 3 if undecided."""
-    from app.services import verify as verifying
+    from app.services.proof import verify as verifying
 
     with opened(must_exist=True) as deployment, progress_bar() as bar:
         task = bar.add_task("Retraining", total=None)
@@ -46,7 +46,7 @@ def verify(
 @receipts.command("export")
 def export_receipts() -> None:
     """Print the whole chain as JSON, with its signed head and the public key."""
-    from app.services.receipts import read_chain
+    from app.services.proof.receipts import read_chain
 
     with opened(must_exist=True) as deployment:
         show(read_chain(deployment), "", as_json=True)
@@ -55,7 +55,7 @@ def export_receipts() -> None:
 @receipts.command("key")
 def print_key() -> None:
     """Print the public key, as a JSON Web Key."""
-    from app.services.signatures import public_key
+    from app.services.proof.signatures import public_key
 
     with opened(must_exist=True) as deployment:
         show(public_key(deployment.keyring), "", as_json=True)
@@ -70,8 +70,8 @@ def check_receipts(
     as_json: Json = False,
 ) -> None:
     """Check one receipt or a whole chain, with no database. Exits 1 if it was changed."""
-    from app.services import signatures
-    from app.services.receipts import Chain
+    from app.services.proof import signatures
+    from app.services.proof.receipts import Chain
 
     trusted = _parse(key, signatures.PublicKey, "a public key")
     document = _parse(file, Chain | signatures.Signed, "a receipt or a chain of receipts")

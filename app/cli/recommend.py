@@ -4,11 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from app.cli.client import Document, Key, Url, connected
+from app.cli.client import Document
+from app.cli.connection import Key, Url, connected
 from app.cli.console import Json, show
 from app.cli.tables import table
+from app.config.limits import MAX_N
 from app.errors import InvalidInputError, NotTrainedError
-from app.limits import MAX_N
 
 
 def recommend(

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from app.cli.console import Json, opened, progress_bar, show
+from app.config.limits import MAX_SEED, MAX_SHARDS
 from app.core.recipe import CombinerName, MassName, ModelName, PartitionName, Recipe
-from app.limits import MAX_SEED, MAX_SHARDS
-from app.plurals import counted
+from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
-    from app.services.rebuilds import Rebuild
+    from app.services.training.rebuilds import Rebuild
 
 STAGES = {"partitioning": "Partitioning", "training": "Training shards", "finishing": "Cleaning up"}
 
@@ -29,21 +29,22 @@ def train(
     seed: Annotated[int, Option(min=0, max=MAX_SEED, help="Decides every draw.")] = Recipe.seed,
     assignment: Annotated[
         Path | None,
-        Option(exists=True, dir_okay=False, help="Use this membership instead of partitioning."),
+        Option(exists=True, dir_okay=False, help="Use this assignment instead of partitioning."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Partition, train every shard, fit the combiner and publish."""
     from app.formats.assignment import read_assignment
+    from app.services.admin.status import read_model
     from app.services.audit import COMMAND_LINE
-    from app.services.rebuilds import RebuildOptions
-    from app.services.status import read_model
-    from app.services.train import start_training, work_until_rebuilt
+    from app.services.training.rebuilds import RebuildOptions
+    from app.services.training.train import start_training
+    from app.services.work.waiting import work_until_rebuilt
 
     options = RebuildOptions(
         shards=shards, partition=partition, model=model, combiner=combiner, mass=mass, seed=seed
     )
-    membership = read_assignment(assignment) if assignment else None
+    given = read_assignment(assignment) if assignment else None
     with opened() as deployment, progress_bar() as bar:
         task = bar.add_task(STAGES["partitioning"], total=None)
 
@@ -53,7 +54,7 @@ def train(
                 task, description=stage, total=rebuild.shards, completed=rebuild.shards_trained
             )
 
-        generation = start_training(deployment, options, COMMAND_LINE, membership)
+        generation = start_training(deployment, options, COMMAND_LINE, given)
         report(work_until_rebuilt(deployment, generation, report))
         served = read_model(deployment)
     text = (
@@ -67,13 +68,13 @@ def train(
 
 
 def assignment(as_json: Json = False) -> None:
-    """Print shard membership as CSV."""
+    """Print each user's shard as CSV."""
     from app.formats.assignment import write_assignment
-    from app.services.assignment import read_membership
+    from app.services.training.assignment import read_assignment
 
     with opened(must_exist=True) as deployment:
-        membership = read_membership(deployment)
+        shard_of = read_assignment(deployment)
     if as_json:
-        show([{"user_id": user, "shard": shard} for user, shard in membership.items()], "", True)
+        show([{"user_id": user, "shard": shard} for user, shard in shard_of.items()], "", True)
     else:
-        write_assignment(membership.items(), sys.stdout)
+        write_assignment(shard_of.items(), sys.stdout)

@@ -52,21 +52,21 @@ class Evaluation:
 
 
 def train_all(
-    rows: Rows, membership: Indices, recipe: Recipe, clock: Clock = perf_counter
+    rows: Rows, assignment: Indices, recipe: Recipe, clock: Clock = perf_counter
 ) -> Trained:
-    """Stages II and III. `membership` holds the shard of each of `rows.user_ids`."""
+    """Stages II and III. `assignment` holds the shard of each of `rows.user_ids`."""
     sub_models, shard_seconds = [], []
     is_probe = np.zeros(len(rows.user_ids), np.bool_)
     for shard in range(recipe.shards):
-        shard_rows = rows.of_users(membership == shard)
+        shard_rows = rows.of_users(assignment == shard)
         started = clock()
         sub_models.append(train_sub_model(shard_rows, recipe))
         shard_seconds.append(clock() - started)
-        is_probe[np.flatnonzero(membership == shard)[probe_users(shard_rows, recipe)]] = True
+        is_probe[np.flatnonzero(assignment == shard)[probe_users(shard_rows, recipe)]] = True
     probes = rows.of_users(is_probe)
     started = clock()
     ensemble = Ensemble(sub_models, recipe)
-    weights = fit_combiner(ensemble, probes, membership[is_probe], recipe)
+    weights = fit_combiner(ensemble, probes, assignment[is_probe], recipe)
     ranker = Ranker(ensemble, weights, recipe)
     return Trained(ranker, tuple(shard_seconds), clock() - started)
 
@@ -74,14 +74,14 @@ def train_all(
 def evaluate(
     ranker: Ranker,
     train: Rows,
-    membership: Indices,
+    assignment: Indices,
     test: Rows,
     cutoff: int = CUTOFF,
     progress: Progress | None = None,
 ) -> Evaluation:
     """Ask for each test user's list as the API would, with the history that `train` holds.
 
-    `membership` is parallel to `train.user_ids`. `progress` is told of each step's users.
+    `assignment` is parallel to `train.user_ids`. `progress` is told of each step's users.
     """
     position_of = {user: position for position, user in enumerate(train.user_ids)}
     positions = np.array([position_of.get(user, -1) for user in test.user_ids], np.int64)
@@ -89,7 +89,7 @@ def evaluate(
     def query(user: int) -> Query:
         if user < 0:
             return Query((), None, cutoff)
-        return Query(train.history(user), int(membership[user]), cutoff)
+        return Query(train.history(user), int(assignment[user]), cutoff)
 
     lists: list[Sequence[str]] = []
     for start in range(0, len(positions), _QUERIES_A_STEP):
@@ -100,7 +100,7 @@ def evaluate(
     relevant = [test.history(user) for user in range(len(test.user_ids))]
     return Evaluation(
         user_ids=test.user_ids,
-        shards=np.append(membership, NO_SHARD)[positions],
+        shards=np.append(assignment, NO_SHARD)[positions],
         history_lengths=np.append(train.lengths, 0)[positions],
         metrics=user_metrics(lists, relevant, cutoff),
         coverage=len(set().union(*lists)) / max(len(ranker.ensemble.item_ids), 1),

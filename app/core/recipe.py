@@ -1,4 +1,4 @@
-"""The settings that, with the rows and the membership, decide every bit of a model.
+"""The settings that, with the rows and the assignment, decide every bit of a model.
 
 Nothing here imports torch, so that commands can show their help at once.
 """

@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, create_engine, event, make_url, text
 
-from app.settings import Settings
+from app.config.settings import Settings
 
 # Any number that every process agrees on: "unlearnd" in ASCII.
 WRITE_LOCK = 0x756E6C6561726E64

@@ -98,16 +98,16 @@ def select_pairs(db: Connection, pairs: Collection[tuple[str, ...]]) -> Selectio
 
 def delete_rows(db: Connection, selection: Selection) -> None:
     delete_rows_only(db, selection)
-    tidy_after(db, [selection])
+    drop_orphans(db, [selection])
 
 
 def delete_rows_only(db: Connection, selection: Selection) -> None:
-    """`tidy_after` must follow in the same transaction."""
+    """`drop_orphans` must follow in the same transaction."""
     if selection.rows:
         db.execute(selection.statements.delete, selection.parameters)
 
 
-def tidy_after(db: Connection, deleted: Collection[Selection]) -> None:
+def drop_orphans(db: Connection, deleted: Collection[Selection]) -> None:
     """Correct the items' counts, and delete the items and users that have no row left."""
     rows_by_item = sum((selection.rows_by_item for selection in deleted), Counter[int]())
     if not rows_by_item:

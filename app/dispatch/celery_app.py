@@ -4,7 +4,7 @@ from typing import Any
 
 from celery import Celery
 
-from app.settings import Settings
+from app.config.settings import Settings
 
 
 def make_celery(settings: Settings) -> Celery:

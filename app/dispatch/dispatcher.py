@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from app.periodic import Periodic
-from app.settings import Settings
+from app.config.settings import Settings
+from app.runtime.periodic import Periodic
 
 # Workers also find jobs by themselves, so a backlog of messages is worth nothing.
 MAX_BACKLOG = 200

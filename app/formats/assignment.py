@@ -1,4 +1,4 @@
-"""Shard membership as CSV: what `unlearnd assignment` prints and `train --assignment` reads."""
+"""Shard assignment as CSV: what `unlearnd assignment` prints and `train --assignment` reads."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import TextIO
 
 import numpy as np
 
+from app.config.limits import MAX_ID_LENGTH, MAX_SHARDS
 from app.formats.columns import Wanted
 from app.formats.files import read_sheet
 from app.formats.number_cells import parse_numbers
 from app.formats.options import DEFAULT_OPTIONS
 from app.formats.sheet import Source
 from app.formats.spreadsheet import unprotect, write_csv
-from app.limits import MAX_ID_LENGTH, MAX_SHARDS
 
 
 def write_assignment(pairs: Iterable[tuple[str, int]], stream: TextIO) -> None:

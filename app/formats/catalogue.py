@@ -5,13 +5,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.config.limits import MAX_TITLE_LENGTH
 from app.errors import InvalidInputError
 from app.formats.columns import Layout, Wanted
 from app.formats.files import read_sheet
 from app.formats.id_cells import read_id_cells
 from app.formats.options import DEFAULT_OPTIONS, ReadOptions
 from app.formats.sheet import Sheet, Source, is_blank, mask, matches
-from app.limits import MAX_TITLE_LENGTH
 
 _MOVIELENS = (
     Layout("MovieLens movies.dat", r"\d+::.*::.*", "::", ("item", "title")),

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.config.limits import MAX_ID_LENGTH
 from app.formats.sheet import Sheet, mask, matches
-from app.limits import MAX_ID_LENGTH
 
 AS_WRITTEN = "or pass --ids-as-written if the ids really are so"
 _SPREADSHEET_ERROR = r"#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)"

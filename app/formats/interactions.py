@@ -16,7 +16,7 @@ from app.formats.number_cells import Numbers, parse_numbers
 from app.formats.options import DEFAULT_OPTIONS, ReadOptions
 from app.formats.sheet import Sheet, Source, is_blank, mask
 from app.formats.time_cells import read_time_cells
-from app.plurals import counted
+from app.runtime.plurals import counted
 
 _ROLES = ("user", "item", "value", "timestamp")
 _MOVIELENS = (

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.config.limits import MAX_TIMESTAMP, MIN_TIMESTAMP
 from app.formats.number_cells import Numbers, parse_numbers
 from app.formats.sheet import Mask, Sheet, is_blank, matches
-from app.limits import MAX_TIMESTAMP, MIN_TIMESTAMP
 
 _SECONDS_A_DAY = 86_400
 _SPREADSHEET_DAY_OF_1970 = 25_569

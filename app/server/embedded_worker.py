@@ -5,7 +5,7 @@ import sys
 
 import structlog
 
-from app.periodic import Periodic
+from app.runtime.periodic import Periodic
 
 log = structlog.get_logger()
 

@@ -38,7 +38,7 @@ def serve(deployment: Deployment, host: str, port: int) -> None:
 
         class DrainingServer(uvicorn.Server):
             def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-                site.state.runtime.drain()
+                site.state.context.drain()
                 super().handle_exit(sig, frame)
 
         config = uvicorn.Config(

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from app.artifacts.store import Store, open_store
+from app.config.keyring import Keyring, load_keyring
+from app.config.settings import Settings
 from app.db.database import Database
 from app.db.migrate import migrate
 from app.db.state import read_state
 from app.db.tables import state
 from app.dispatch.dispatcher import Dispatcher
 from app.errors import ConflictError
-from app.keyring import Keyring, load_keyring
-from app.settings import Settings
 
 
 @dataclass(frozen=True)

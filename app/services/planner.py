@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
+from app.config.settings import Settings
 from app.db import jobs as queue
+from app.db.erasures import UNDER_WAY, UNFINISHED
 from app.db.generations import (
     REBUILDING,
     end_generation,
@@ -20,8 +22,6 @@ from app.db.jobs import JobCause, Ticket
 from app.db.sql import Clock
 from app.db.state import Record, bump, current_release, read_state
 from app.db.tables import erasures, generations, jobs, releases, shards, state
-from app.services.erasures import UNDER_WAY, UNFINISHED
-from app.settings import Settings
 
 # A lone erasure starts at once. Several wait for a pause in their burst, but not for long.
 BURST_PAUSE_SECONDS = 0.2

@@ -13,6 +13,7 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.artifacts.store import Store
+from app.config.keyring import Keyring
 from app.db import replicas as leases
 from app.db.database import Database
 from app.db.histories import Counters
@@ -21,8 +22,7 @@ from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import erasures, releases, replicas, state
 from app.errors import UnavailableError
-from app.keyring import Keyring
-from app.periodic import Periodic
+from app.runtime.periodic import Periodic
 from app.serving.loader import Loader
 from app.serving.served import Served, prepare
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from app.config.keyring import Keyring
 from app.core.manifest import Manifest
 from app.core.ranking import Ranker
 from app.db.database import Database
 from app.db.state import read_state
 from app.db.tables import catalogue, items, suppressions
-from app.keyring import Keyring
 
 
 @dataclass(frozen=True)

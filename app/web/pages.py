@@ -39,7 +39,7 @@ async def privacy_page() -> FileResponse:
 
 
 def add_pages(site: FastAPI) -> None:
-    site.state.link_door = privacy.LinkDoor(site.state.runtime.deployment.keyring)
+    site.state.token_checker = privacy.TokenChecker(site.state.context.deployment.keyring)
     site.include_router(router, include_in_schema=False)
     site.include_router(privacy.router, include_in_schema=False)
     site.mount("/static", StaticFiles(directory=FOLDER / "static"))

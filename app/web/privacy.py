@@ -10,15 +10,15 @@ from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
 from pydantic import model_validator
 
+from app.api.context import Context
 from app.api.fields import Body, ErasureId, Ids, exactly_one
-from app.api.runtime import Running
-from app.keyring import Keyring
-from app.services import personal_erasures
-from app.services.export import UserExport, export_user
-from app.services.links import open_link
-from app.services.personal_erasures import PersonalErasure
-from app.services.recommend import Ask, Recommendations
-from app.services.signatures import Signed
+from app.config.keyring import Keyring
+from app.services.lists.recommend import ListRequest, Recommendations
+from app.services.people import own_erasures
+from app.services.people.export import UserExport, export_user
+from app.services.people.own_erasures import PersonalErasure
+from app.services.people.privacy_links import open_link
+from app.services.proof.signatures import Signed
 
 ACTOR = "privacy link"
 RECOMMENDATIONS_SHOWN = 10
@@ -27,7 +27,7 @@ READS = RateLimitItemPerMinute(240)
 WRITES = RateLimitItemPerMinute(30)
 
 
-class LinkDoor:
+class TokenChecker:
     """Checks a link's token, and counts requests by user, so that more links buy no more."""
 
     def __init__(self, keyring: Keyring) -> None:
@@ -56,7 +56,7 @@ class LinkedRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def admit_and_handle(request: Request) -> Response:
-            request.state.user_id = request.app.state.link_door.admit(request)
+            request.state.user_id = request.app.state.token_checker.admit(request)
             return await handle(request)
 
         return admit_and_handle
@@ -87,31 +87,31 @@ class Download(Body):
 
 
 @router.get("/privacy/data")
-def read_own_data(runtime: Running, user_id: UserId) -> UserExport:
-    return export_user(runtime.deployment, user_id, actor=None)
+def read_own_data(context: Context, user_id: UserId) -> UserExport:
+    return export_user(context.deployment, user_id, actor=None)
 
 
 @router.post("/privacy/downloads", response_model=UserExport)
-def download_own_data(runtime: Running, user_id: UserId, body: Download) -> UserExport | Response:
-    held = export_user(runtime.deployment, user_id, ACTOR)
+def download_own_data(context: Context, user_id: UserId, body: Download) -> UserExport | Response:
+    held = export_user(context.deployment, user_id, ACTOR)
     return held if body.format == "json" else Response(held.as_csv(), media_type="text/csv")
 
 
 @router.get("/privacy/recommendations")
-async def read_own_recommendations(runtime: Running, user_id: UserId) -> Recommendations:
-    return await runtime.recommend(Ask(user_id, n=RECOMMENDATIONS_SHOWN))
+async def read_own_recommendations(context: Context, user_id: UserId) -> Recommendations:
+    return await context.recommend(ListRequest(user_id, n=RECOMMENDATIONS_SHOWN))
 
 
 @router.get("/privacy/erasures")
-def list_own_erasures(runtime: Running, user_id: UserId) -> list[PersonalErasure]:
-    return personal_erasures.erasures_of(runtime.deployment, user_id)
+def list_own_erasures(context: Context, user_id: UserId) -> list[PersonalErasure]:
+    return own_erasures.erasures_of(context.deployment, user_id)
 
 
 @router.post("/privacy/erasures", status_code=202)
-def erase_own_data(runtime: Running, user_id: UserId, body: OwnErasure) -> PersonalErasure:
-    return personal_erasures.erase_own(runtime.deployment, user_id, body.item_ids, ACTOR)
+def erase_own_data(context: Context, user_id: UserId, body: OwnErasure) -> PersonalErasure:
+    return own_erasures.erase_own(context.deployment, user_id, body.item_ids, ACTOR)
 
 
 @router.get("/privacy/erasures/{id}/receipt")
-def read_own_receipt(runtime: Running, user_id: UserId, id: ErasureId) -> Signed:
-    return personal_erasures.own_receipt(runtime.deployment, user_id, str(id))
+def read_own_receipt(context: Context, user_id: UserId, id: ErasureId) -> Signed:
+    return own_erasures.own_receipt(context.deployment, user_id, str(id))

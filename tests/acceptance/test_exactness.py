@@ -5,7 +5,7 @@ import random
 import pytest
 
 from app.artifacts import model_file
-from app.services.verify import verify
+from app.services.proof.verify import verify
 from app.services.work import retrain
 from tests.support.data import synthetic_pairs, write_pairs
 from tests.support.lab import Lab
@@ -30,7 +30,7 @@ def shard_digests(model):
 
 
 def test_a_deployment_that_never_saw_the_users_has_the_same_bits(tmp_path):
-    """The hash partition first. Then OBC, whose membership the twin is given."""
+    """The hash partition first. Then OBC, whose assignment the twin is given."""
     shuffled = random.Random(1).sample(REMAINING, len(REMAINING))
     also_erased = "user-50"
     with Stack(tmp_path / "ours") as ours, Stack(tmp_path / "twin") as twin:
@@ -56,13 +56,13 @@ def test_a_deployment_that_never_saw_the_users_has_the_same_bits(tmp_path):
         erase_and_compare(ERASED, twin.serve())
 
         ours.run("train", *recipe)
-        membership = tmp_path / "membership.csv"
-        membership.write_text(ours.run("assignment").stdout)
+        assignment = tmp_path / "assignment.csv"
+        assignment.write_text(ours.run("assignment").stdout)
         with Stack(tmp_path / "second twin") as second:
             second.environment["OMP_NUM_THREADS"] = "4"
             rest = [pair for pair in shuffled if pair[0] != also_erased]
             second.run("import", write_pairs(tmp_path / "less.csv", rest))
-            second.run("train", "--assignment", membership, *recipe)
+            second.run("train", "--assignment", assignment, *recipe)
             erase_and_compare([also_erased], second.serve())
 
 
@@ -107,9 +107,9 @@ def test_each_alternative_is_reached_by_a_rebuild_and_erases_exactly(options, tm
 
         ours.erase(user_ids=["user-3"])
         users = {user for user, _ in pairs} - {"user-3"}
-        membership = {user: ours.get("/v1/export", user_id=user)["shard"] for user in users}
+        assignment = {user: ours.get("/v1/export", user_id=user)["shard"] for user in users}
         twin.add([pair for pair in reversed(pairs) if pair[0] in users])
-        expected = twin.train(membership, shards=2, **options)
+        expected = twin.train(assignment, shards=2, **options)
         assert ours.get("/v1/model")["digest"] == expected["digest"] != before["digest"]
         assert ours.items_for("user-1") == twin.items_for("user-1")
         assert verify(ours.deployment).verdict == "equal"

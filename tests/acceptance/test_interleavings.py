@@ -30,7 +30,7 @@ from app.db import jobs as queue
 from app.db.state import read_state
 from app.db.tables import erasures, files, jobs, memberships, users
 from app.services import planner
-from app.services.recommend import Ask
+from app.services.lists.recommend import ListRequest
 from app.services.work import upkeep
 from app.services.work.schedule import schedule
 from tests.support.data import synthetic_pairs
@@ -64,8 +64,8 @@ def shard_digest(rows, recipe):
 def combiner_digest(shards, recipe):
     shard_of = {row.user: shard for shard, rows in enumerate(shards) for row in rows}
     rows = rows_of(frozenset().union(*shards))
-    membership = np.array([shard_of[user] for user in rows.user_ids], np.int64)
-    return model_file.digest_of(train_all(rows, membership, recipe).ranker.combiner_weights)
+    assignment = np.array([shard_of[user] for user in rows.user_ids], np.int64)
+    return model_file.digest_of(train_all(rows, assignment, recipe).ranker.combiner_weights)
 
 
 class Deployment(RuleBasedStateMachine):
@@ -202,7 +202,7 @@ class Deployment(RuleBasedStateMachine):
 
     def erased_are_strangers(self):
         banned = {id_ for id_, cutoff in self.cutoffs.items() if cutoff == inf}
-        asks = [Ask(user, n=99) for user in ["stranger", "user-20", *sorted(banned)]]
+        asks = [ListRequest(user, n=99) for user in ["stranger", "user-20", *sorted(banned)]]
         stranger, regular, *erased = self.lab.ask_together(asks)
         assert all(answer == stranger for answer in erased)
         assert not banned & {item["item_id"] for item in stranger["items"] + regular["items"]}
@@ -287,7 +287,7 @@ class Deployment(RuleBasedStateMachine):
             return read_state(db).revision
 
     def start_job(self, name, stop):
-        upkeep.sweep(self.lab.deployment)
+        upkeep.recover(self.lab.deployment)
         job = PausedJob(self.lab, name, stop)
         self.paused += [job] if job.at else []
         return job.ran

@@ -86,8 +86,8 @@ def test_import_train_serve_and_erase_everyone(mode, tmp_path):
             assert counted == {"accepted": 1, "suppressed": 1}
             wait_until(lambda: "brand-new" in items_for("user-1"), what="the refresh")
 
-            membership = csv.DictReader(io.StringIO(stack.run("assignment").stdout))
-            server.erase(user_ids=[row["user_id"] for row in membership if row["shard"] == "1"])
+            assignment = csv.DictReader(io.StringIO(stack.run("assignment").stdout))
+            server.erase(user_ids=[row["user_id"] for row in assignment if row["shard"] == "1"])
             assert [shard["users"] > 0 for shard in get("/v1/model")["shards"]] == [
                 True,
                 False,

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from app.db.tables import api_keys
 from app.server.site import create_site
-from app.services.keys import SCOPES
+from app.services.admin.keys import SCOPES
 from tests.support.lab import Lab
 
 LESSER_SCOPES = [scope for scope in SCOPES if scope != "admin"]
@@ -64,7 +64,7 @@ def test_every_route_refuses_a_wrong_scope(sqlite_lab, routes, scope):
 
 def test_a_revoked_key_is_refused_by_every_replica(lab):
     other = create_site(lab.deployment)
-    other.state.runtime.replica.sync()
+    other.state.context.replica.sync()
     created = new_key(lab, "read")
 
     def statuses():
@@ -73,7 +73,7 @@ def test_a_revoked_key_is_refused_by_every_replica(lab):
 
     assert statuses() == [200, 200]
     assert lab.client.delete(f"/v1/keys/{created['id']}").json()["revoked_at"]
-    other.state.runtime.replica.poll()
+    other.state.context.replica.poll()
     assert statuses() == [401, 401]
 
 

@@ -1,6 +1,6 @@
 import json
 
-from app import limits
+from app.config import limits
 from tests.support.data import events
 
 JSON = {"Content-Type": "application/json"}

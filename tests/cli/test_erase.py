@@ -1,6 +1,6 @@
 import pytest
 
-from app.limits import MAX_BATCH
+from app.config.limits import MAX_BATCH
 from tests.support.data import synthetic_pairs
 
 PAIRS = synthetic_pairs()

@@ -1,4 +1,4 @@
-from app.services.catalogue import update_catalogue
+from app.services.data.catalogue import update_catalogue
 
 
 def test_the_command_gives_the_list_that_the_api_gives(unlearnd, shop):

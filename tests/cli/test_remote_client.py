@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from app.limits import MAX_BATCH
+from app.config.limits import MAX_BATCH
 from tests.support.data import synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
 from tests.support.stack import ADMIN_KEY

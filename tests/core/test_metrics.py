@@ -21,9 +21,9 @@ def test_figures_worked_out_by_hand():
 def test_evaluation_averages_over_test_users_and_gives_strangers_popular_items():
     train = Rows.from_pairs([("ann", "a"), ("ann", "b"), ("bob", "a"), ("cy", "c")])
     test = Rows.from_pairs([("ann", "new"), ("bob", "b"), ("stranger", "a")])
-    membership, steps = np.array([1, 1, 0]), []
-    ranker = train_all(train, membership, Recipe(shards=2)).ranker
-    result = evaluate(ranker, train, membership, test, cutoff=1, progress=steps.append)
+    assignment, steps = np.array([1, 1, 0]), []
+    ranker = train_all(train, assignment, Recipe(shards=2)).ranker
+    result = evaluate(ranker, train, assignment, test, cutoff=1, progress=steps.append)
     assert result.metrics.hit.tolist() == [0, 1, 1]
     assert (result.shards.tolist(), result.history_lengths.tolist()) == ([1, 1, -1], [2, 1, 0])
     assert (result.recall, result.ndcg, result.hit_rate) == (2 / 3, 2 / 3, 2 / 3)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from app.core.recipe import Recipe
-from benchmarks.quality import CASES, quality
 from tests.support.data import real_data
+from tests.support.quality import CASES, quality
 
 
 def read(name, every_nth_user=1):

@@ -66,10 +66,10 @@ def test_histories_embed_independently_and_an_empty_one_gives_zeros(recipe):
 
 @pytest.mark.parametrize("combiner", ["mean", "logistic"])
 def test_it_learns_tastes(recipe, combiner):
-    membership = np.arange(len(ROWS.user_ids)) % 2
-    ranker = train_all(ROWS, membership, replace(recipe, shards=2, combiner=combiner)).ranker
+    assignment = np.arange(len(ROWS.user_ids)) % 2
+    ranker = train_all(ROWS, assignment, replace(recipe, shards=2, combiner=combiner)).ranker
     # Chance is 5 in 34.
-    assert evaluate(ranker, ROWS, membership, TEST, cutoff=5).recall > 0.6
+    assert evaluate(ranker, ROWS, assignment, TEST, cutoff=5).recall > 0.6
 
 
 def test_an_empty_shard_gives_an_empty_sub_model(recipe):

@@ -7,12 +7,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect, select
 
+from app.config.settings import Settings
 from app.db.database import Database
 from app.db.migrate import alembic_config, migrate
 from app.db.state import read_state
 from app.db.tables import items, metadata
 from app.errors import ConflictError
-from app.settings import Settings
 from tests.support.servers import postgres_database
 
 # Alembic's comparison overlooks primary keys, partial indexes' conditions and SQLite's options.

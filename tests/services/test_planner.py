@@ -1,7 +1,7 @@
 from collections import Counter
 
 from app.db.releases import current_manifest
-from app.services.verify import verify
+from app.services.proof.verify import verify
 from app.services.work.schedule import schedule
 from tests.support.data import synthetic_pairs
 from tests.support.lab import lab_on

@@ -5,8 +5,8 @@ import pytest
 from app.db.releases import current_manifest
 from app.db.tables import replicas
 from app.errors import UnavailableError
-from app.services.recommend import make_replica
-from app.services.verify import verify
+from app.services.lists.recommend import make_replica
+from app.services.proof.verify import verify
 from app.services.work import complete
 from app.serving import replica
 from tests.support.servers import wait_until
@@ -129,6 +129,6 @@ def test_a_long_poll_ends_when_the_replica_sees_the_completion(trained):
     accepted = trained.post("/v1/erasures", user_ids=["user-1"])
     with ThreadPoolExecutor(1) as pool:
         polling = pool.submit(trained.get, f"/v1/erasures/{accepted['id']}", wait=300)
-        wait_until(lambda: trained.site.state.runtime._long_polls)
+        wait_until(lambda: trained.site.state.context._long_polls)
         trained.settle()
         assert polling.result(60)["status"] == "completed"

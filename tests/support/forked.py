@@ -21,7 +21,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         *ENTRY_POINTS.values(),
-        "app.process",
+        "app.services.startup",
         "app.server.serve",
         "app.server.site",
         "app.services.work.worker",

@@ -5,15 +5,15 @@ from contextlib import ExitStack, contextmanager
 
 from fastapi.testclient import TestClient
 
+from app.config.settings import Settings
 from app.db.histories import HistoryReader
 from app.db.jobs import QUEUES
 from app.server.site import create_site
-from app.services.ledger import open_deployment
-from app.services.rebuilds import RebuildOptions
-from app.services.train import start_training
+from app.services.startup import open_deployment
+from app.services.training.rebuilds import RebuildOptions
+from app.services.training.train import start_training
 from app.services.work import upkeep
 from app.services.work.worker import Worker
-from app.settings import Settings
 from tests.support.data import events
 from tests.support.servers import postgres_database, wait_until
 from tests.support.stack import ADMIN_KEY
@@ -29,7 +29,7 @@ class Lab:
         self.database = self.deployment.database
         self.worker = Worker(self.deployment)
         self.site = create_site(self.deployment)
-        self.replica = self.site.state.runtime.replica
+        self.replica = self.site.state.context.replica
         self.replica.sync()
         # Not entered, so the replica's threads never start.
         self.client = TestClient(self.site, headers={"Authorization": f"Bearer {ADMIN_KEY}"})
@@ -37,7 +37,7 @@ class Lab:
     def step(self):
         """Run one job, and let the replica follow. False if none is due."""
         self.replica.sync()
-        upkeep.sweep(self.deployment)
+        upkeep.recover(self.deployment)
         ran = any(self.worker.run_next(queue) for queue in QUEUES)
         self.replica.sync()
         return ran
@@ -88,7 +88,7 @@ class Lab:
         """Each one's answer, as if their requests had arrived at once."""
 
         async def together():
-            asked = map(self.site.state.runtime.recommend, asks)
+            asked = map(self.site.state.context.recommend, asks)
             return await asyncio.gather(*asked, **options)
 
         return asyncio.run(together())

@@ -7,7 +7,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from app.services.signatures import PublicKey, Signed, check
+from app.services.proof.signatures import PublicKey, Signed, check
 from app.services.work.worker import HANDLERS
 from tests.support.browser import (
     PATIENCE_MS,

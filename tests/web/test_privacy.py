@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 from fastapi.testclient import TestClient
 
-from app.keyring import Keyring
-from app.services import links
+from app.config.keyring import Keyring
+from app.services.people import privacy_links
 from app.web.privacy import WRITES
 from tests.support.lab import Lab
 
@@ -76,12 +76,12 @@ def test_only_a_whole_unexpired_link_of_this_deployment_is_admitted(sqlite_lab, 
     token = token_for(lab, "ana", expires_in=600)
     assert holding(lab, token).get("/privacy/data").status_code == 200
     assert holding(lab, token).get("/v1/status").status_code == 401
-    assert links.open_link(Keyring("another deployment's secret"), token) is None
-    assert links.open_link(lab.deployment.keyring, "é") is None
+    assert privacy_links.open_link(Keyring("another deployment's secret"), token) is None
+    assert privacy_links.open_link(lab.deployment.keyring, "é") is None
     admin_key = lab.client.headers["authorization"].removeprefix("Bearer ")
     for wrong in ("none", token[:-8], admin_key):
         assert {holding(lab, wrong).request(*route).status_code for route in ROUTES} == {401}
-    monkeypatch.setattr(links, "time", SimpleNamespace(time=lambda: time.time() + 601))
+    monkeypatch.setattr(privacy_links, "time", SimpleNamespace(time=lambda: time.time() + 601))
     assert {holding(lab, token).request(*route).status_code for route in ROUTES} == {401}
 
 

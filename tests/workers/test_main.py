@@ -8,9 +8,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from app.config.settings import Settings
 from app.db.jobs import QUEUES
 from app.dispatch.dispatcher import Dispatcher
-from app.settings import Settings
 from tests.support.data import synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
 from tests.support.servers import RedisServer, wait_until
@@ -34,7 +34,7 @@ def trained_stack(folder, **settings):
 
 @pytest.mark.parametrize("broker", ["embedded", "redis"])
 def test_a_message_wakes_its_queue(broker, tmp_path):
-    """No such jobs exist, so the sweeper cannot be what did it."""
+    """No such jobs exist, so only a message can have done it."""
     with ExitStack() as services:
         url = services.enter_context(RedisServer()).url if broker == "redis" else None
         stack = services.enter_context(

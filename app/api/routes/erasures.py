@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.api.access import ERASURE_READERS, Eraser
+from app.api.context import Context
 from app.api.fields import (
     Before,
     Body,
@@ -24,14 +25,12 @@ from app.api.fields import (
     example,
 )
 from app.api.problems import documented
-from app.api.runtime import Running
-from app.limits import MAX_BATCH
-from app.services import erase as erasing
-from app.services import erasures
-from app.services.erase import DryRun, ErasureRequest
-from app.services.erasures import Erasure, ErasureFilter, ErasureStatus
+from app.config.limits import MAX_BATCH
+from app.services.erasure import accept, read
+from app.services.erasure.accept import DryRun, ErasureRequest
+from app.services.erasure.read import Erasure, ErasureFilter, ErasureStatus
+from app.services.erasure.subjects import SubjectKind, Subjects
 from app.services.paging import Page
-from app.services.subjects import SubjectKind, Subjects
 
 router = APIRouter(tags=["Erasures"])
 
@@ -73,7 +72,7 @@ class NewErasure(Body):
     responses={200: {"model": DryRun, "description": "A dry run"}, **documented(409)},
 )
 async def create_erasure(
-    runtime: Running,
+    context: Context,
     actor: Eraser,
     body: NewErasure,
     response: Response,
@@ -85,19 +84,19 @@ async def create_erasure(
     requested_at = body.requested_at.timestamp() if body.requested_at else None
     request = ErasureRequest(body.subjects(), body.reference, requested_at, idempotency_key)
     if body.dry_run or dry_run:
-        outcome = await asyncio.to_thread(erasing.dry_run, runtime.deployment, request)
+        outcome = await asyncio.to_thread(accept.dry_run, context.deployment, request)
         return JSONResponse(outcome.model_dump())
-    erasure = await runtime.erasure_desk.erase(request, actor)
+    erasure = await context.erasure_batcher.erase(request, actor)
     response.headers["Location"] = f"/v1/erasures/{erasure.id}"
     # The erasure is accepted, and a failure to watch it must not say otherwise.
     with suppress(SQLAlchemyError):
-        return await runtime.await_erasure(erasure.id, wait) if wait else erasure
+        return await context.await_erasure(erasure.id, wait) if wait else erasure
     return erasure
 
 
 @router.get("/v1/erasures", dependencies=ERASURE_READERS)
 def list_erasures(
-    runtime: Running,
+    context: Context,
     status: ErasureStatus | Literal["open"] | None = None,
     kind: SubjectKind | None = None,
     reference: Text | None = None,
@@ -108,15 +107,15 @@ def list_erasures(
 ) -> Page[Erasure]:
     """Newest first. `open` means not completed. Ids are matched by their keyed hash."""
     wanted = ErasureFilter(status, kind, reference, user_id, item_id)
-    return erasures.list_erasures(runtime.deployment, wanted, limit, before)
+    return read.list_erasures(context.deployment, wanted, limit, before)
 
 
 @router.get("/v1/erasures/{id}", dependencies=ERASURE_READERS, responses=documented(404))
-async def get_erasure(runtime: Running, id: ErasureId, wait: Wait = 0) -> Erasure:
-    return await runtime.await_erasure(str(id), wait)
+async def get_erasure(context: Context, id: ErasureId, wait: Wait = 0) -> Erasure:
+    return await context.await_erasure(str(id), wait)
 
 
 @router.post("/v1/erasures/{id}/retry", status_code=202, responses=documented(404, 409))
-def retry_erasure(runtime: Running, actor: Eraser, id: ErasureId) -> Erasure:
+def retry_erasure(context: Context, actor: Eraser, id: ErasureId) -> Erasure:
     """Try a failed erasure again now."""
-    return erasing.retry_erasure(runtime.deployment, str(id), actor)
+    return accept.retry_erasure(context.deployment, str(id), actor)

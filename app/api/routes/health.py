@@ -4,8 +4,8 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
+from app.api.context import Context
 from app.api.problems import documented
-from app.api.runtime import Running
 from app.errors import UnavailableError
 
 router = APIRouter(tags=["Health"])
@@ -17,22 +17,22 @@ class Health(BaseModel):
 
 
 @router.get("/healthz")
-async def get_health(runtime: Running) -> Health:
+async def get_health(context: Context) -> Health:
     """The process is alive."""
-    return Health(status="ok", release=runtime.replica.release)
+    return Health(status="ok", release=context.replica.release)
 
 
 @router.get("/readyz", responses=documented(503))
-async def get_readiness(runtime: Running) -> Health:
+async def get_readiness(context: Context) -> Health:
     """A current release is loaded."""
-    if runtime.draining:
+    if context.draining:
         raise UnavailableError("This replica is shutting down.")
-    served = await runtime.recommender.served()
+    served = await context.recommender.served()
     if served is None:
         raise UnavailableError("Nothing is trained yet. Run `unlearnd train`.")
     return Health(status="ready", release=served.release)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def get_metrics(runtime: Running) -> Response:
-    return Response(generate_latest(runtime.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+def get_metrics(context: Context) -> Response:
+    return Response(generate_latest(context.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -5,12 +5,12 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from app.api.access import Ingester, needs
+from app.api.context import Context
 from app.api.fields import NO_NUL, Body, Id, Moment, example
-from app.api.runtime import Running
-from app.limits import MAX_BATCH, MAX_TITLE_LENGTH
-from app.services.catalogue import Catalogued, update_catalogue
-from app.services.events import SCHEMA
-from app.services.ingest import Ingested, ingest
+from app.config.limits import MAX_BATCH, MAX_TITLE_LENGTH
+from app.services.data.catalogue import Catalogued, update_catalogue
+from app.services.data.events import SCHEMA
+from app.services.data.ingest import Ingested, ingest
 
 router = APIRouter(tags=["Data"])
 
@@ -47,20 +47,20 @@ class CatalogueItems(Body):
 
 
 @router.post("/v1/interactions", dependencies=[needs("ingest")])
-def add_interactions(runtime: Running, body: Interactions) -> Ingested:
+def add_interactions(context: Context, body: Interactions) -> Ingested:
     """Store all of them or none. Sending them twice is harmless."""
     rows = [
         {**vars(event), "timestamp": event.timestamp.timestamp() if event.timestamp else None}
         for event in body.interactions
     ]
-    outcome = ingest(runtime.deployment, pa.Table.from_pylist(rows, SCHEMA))
+    outcome = ingest(context.deployment, pa.Table.from_pylist(rows, SCHEMA))
     for name, count in outcome:
-        runtime.metrics.interactions.labels(name).inc(count)
+        context.metrics.interactions.labels(name).inc(count)
     return outcome
 
 
 @router.post("/v1/items")
-def update_items(runtime: Running, actor: Ingester, body: CatalogueItems) -> Catalogued:
+def update_items(context: Context, actor: Ingester, body: CatalogueItems) -> Catalogued:
     """Set titles and availability. A field that is left out keeps its value."""
     changes = [(item.item_id, item.title, item.available) for item in body.items]
-    return update_catalogue(runtime.deployment, changes, actor)
+    return update_catalogue(context.deployment, changes, actor)

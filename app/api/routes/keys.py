@@ -4,12 +4,13 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from app.api.access import Admin, needs
+from app.api.context import Context
 from app.api.fields import Before, Body, Limit, Text, example
 from app.api.problems import documented
-from app.api.runtime import Running
-from app.services import audit, keys
+from app.services import audit
+from app.services.admin import keys
+from app.services.admin.keys import SCOPES, ApiKey, NewApiKey, Scope
 from app.services.audit import AuditEntry
-from app.services.keys import SCOPES, ApiKey, NewApiKey, Scope
 from app.services.paging import Page
 
 router = APIRouter(tags=["Keys"])
@@ -27,23 +28,23 @@ class ApiKeys(BaseModel):
 
 
 @router.post("/v1/keys", status_code=201)
-def create_key(runtime: Running, actor: Admin, body: KeyRequest) -> NewApiKey:
-    return keys.create_key(runtime.deployment, body.name, body.scopes, actor)
+def create_key(context: Context, actor: Admin, body: KeyRequest) -> NewApiKey:
+    return keys.create_key(context.deployment, body.name, body.scopes, actor)
 
 
 @router.get("/v1/keys", dependencies=[needs("admin")])
-def list_keys(runtime: Running) -> ApiKeys:
-    return ApiKeys(items=keys.list_keys(runtime.deployment))
+def list_keys(context: Context) -> ApiKeys:
+    return ApiKeys(items=keys.list_keys(context.deployment))
 
 
 @router.delete("/v1/keys/{id}", responses=documented(404))
-def revoke_key(runtime: Running, actor: Admin, id: Text) -> ApiKey:
+def revoke_key(context: Context, actor: Admin, id: Text) -> ApiKey:
     """This replica refuses the key at once, and the others at their next poll."""
-    revoked = keys.revoke_key(runtime.deployment, id, actor)
-    runtime.replica.poll()
+    revoked = keys.revoke_key(context.deployment, id, actor)
+    context.replica.poll()
     return revoked
 
 
 @router.get("/v1/audit", dependencies=[needs("admin")])
-def list_audit(runtime: Running, limit: Limit = 50, before: Before = None) -> Page[AuditEntry]:
-    return audit.list_audit(runtime.deployment, limit, before)
+def list_audit(context: Context, limit: Limit = 50, before: Before = None) -> Page[AuditEntry]:
+    return audit.list_audit(context.deployment, limit, before)

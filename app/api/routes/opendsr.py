@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.api.access import ERASURE_READERS, Eraser
 from app.api.addresses import public_url
+from app.api.context import ApiContext, Context
 from app.api.fields import Id, Moment, example
 from app.api.problems import documented
-from app.api.runtime import Running, Runtime
-from app.limits import MAX_BATCH
-from app.services import opendsr
-from app.services.opendsr import RequestStatus
+from app.config.limits import MAX_BATCH
+from app.services.erasure import opendsr
+from app.services.erasure.opendsr import RequestStatus
 
 router = APIRouter(tags=["OpenDSR"])
 
@@ -109,12 +109,12 @@ def discover_opendsr(request: Request) -> Discovery:
     responses=documented(409),
 )
 async def create_opendsr_request(
-    runtime: Running, actor: Eraser, request: Request, body: SubjectRequest
+    context: Context, actor: Eraser, request: Request, body: SubjectRequest
 ) -> Response:
     """Erase the users whom the request names."""
     erasure = await asyncio.to_thread(
         opendsr.submit_request,
-        runtime.deployment,
+        context.deployment,
         body.subject_request_id,
         [identity.identity_value for identity in body.users()],
         body.submitted_time,
@@ -126,7 +126,7 @@ async def create_opendsr_request(
         received_time=erasure.accepted_at,
         encoded_request=b64encode(await request.body()).decode(),
     )
-    return _signed(runtime, request, accepted, 201)
+    return _signed(context, request, accepted, 201)
 
 
 @router.get(
@@ -135,8 +135,8 @@ async def create_opendsr_request(
     response_model=SubjectRequestStatus,
     responses=documented(404),
 )
-def get_opendsr_request(runtime: Running, request: Request, id: UUID) -> Response:
-    erasure = opendsr.find_request(runtime.deployment, id)
+def get_opendsr_request(context: Context, request: Request, id: UUID) -> Response:
+    erasure = opendsr.find_request(context.deployment, id)
     receipt = f"{public_url(request)}/v1/erasures/{erasure.id}/receipt"
     status = SubjectRequestStatus(
         subject_request_id=id,
@@ -145,16 +145,16 @@ def get_opendsr_request(runtime: Running, request: Request, id: UUID) -> Respons
         results_count=erasure.rows_deleted,
         results_url=receipt if erasure.status == "completed" else None,
     )
-    return _signed(runtime, request, status, 200)
+    return _signed(context, request, status, 200)
 
 
-def _signed(runtime: Runtime, request: Request, answer: SubjectAnswer, status: int) -> Response:
+def _signed(context: ApiContext, request: Request, answer: SubjectAnswer, status: int) -> Response:
     # What a receipt signs never starts with a brace, so neither can pass for the other.
     body = answer.model_dump_json(exclude_none=True).encode()
     headers = {
         "X-OpenDSR-Processor-Domain": urlsplit(public_url(request)).hostname or "",
         "X-OpenDSR-Signature": b64encode(
-            runtime.deployment.keyring.signing_key.sign(body)
+            context.deployment.keyring.signing_key.sign(body)
         ).decode(),
     }
     return Response(body, status, headers, "application/json")

@@ -6,13 +6,13 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, model_validator
 
 from app.api.access import Admin, Eraser
+from app.api.context import Context
 from app.api.fields import Body, Ids, Text, exactly_one, example
 from app.api.problems import documented
-from app.api.runtime import Running
-from app.services import export
-from app.services.export import UserExport
-from app.services.lifts import lift_suppressions
-from app.services.subjects import Subjects
+from app.services.erasure.subjects import Subjects
+from app.services.people import export
+from app.services.people.export import UserExport
+from app.services.people.lifts import lift_suppressions
 
 router = APIRouter(tags=["People"])
 
@@ -37,10 +37,10 @@ class Lifted(BaseModel):
 
 @router.get("/v1/export", response_model=UserExport, responses={200: {"content": {"text/csv": {}}}})
 def export_user(
-    runtime: Running, actor: Eraser, user_id: Text, format: ExportFormat = "json"
+    context: Context, actor: Eraser, user_id: Text, format: ExportFormat = "json"
 ) -> UserExport | Response:
     """Everything that is held about one user."""
-    held = export.export_user(runtime.deployment, user_id, actor)
+    held = export.export_user(context.deployment, user_id, actor)
     if format == "json":
         return held
     attachment = {"Content-Disposition": 'attachment; filename="export.csv"'}
@@ -48,7 +48,7 @@ def export_user(
 
 
 @router.post("/v1/suppressions/lift", responses=documented(409))
-def lift_suppression(runtime: Running, actor: Admin, body: Lift) -> Lifted:
+def lift_suppression(context: Context, actor: Admin, body: Lift) -> Lifted:
     """Accept events again, if their own timestamp is later than the erasure."""
     subjects = Subjects.of_users_or_items(body.user_ids, body.item_ids)
-    return Lifted(lifted=lift_suppressions(runtime.deployment, subjects, actor))
+    return Lifted(lifted=lift_suppressions(context.deployment, subjects, actor))

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, model_validator
 
 from app.api.access import needs
+from app.api.context import Context
 from app.api.fields import MAX_NUMBER, Body, Id, Text, exactly_one, example
-from app.api.runtime import Running
-from app.limits import MAX_HISTORY, MAX_N
-from app.services.recommend import Ask, Recommendations
+from app.config.limits import MAX_HISTORY, MAX_N
+from app.services.lists.recommend import ListRequest, Recommendations
 
 PATH = "/v1/recommendations"
 SCOPE: Final = "recommend"
@@ -45,17 +45,17 @@ class UserQuery(BaseModel):
 
 @router.get(PATH)
 async def get_recommendations(
-    runtime: Running, query: Annotated[UserQuery, Query()]
+    context: Context, query: Annotated[UserQuery, Query()]
 ) -> Recommendations:
     """The best items that the user has not seen. An unknown or erased user gets popular ones."""
-    return await runtime.recommend(Ask(query.user_id, n=query.n, offset=query.offset))
+    return await context.recommend(ListRequest(query.user_id, n=query.n, offset=query.offset))
 
 
 @router.post(PATH)
-async def query_recommendations(runtime: Running, body: RecommendationRequest) -> Recommendations:
+async def query_recommendations(context: Context, body: RecommendationRequest) -> Recommendations:
     """The same for a user or an anonymous history, with items to leave out or to choose from."""
-    return await runtime.recommend(
-        Ask(
+    return await context.recommend(
+        ListRequest(
             body.user_id,
             body.history or (),
             body.n,

@@ -7,7 +7,7 @@ import httpx
 from standardwebhooks import Webhook
 
 from app.errors import UnavailableError
-from app.services.erasures import get_erasure
+from app.services.erasure.read import get_erasure
 from app.services.work.attempt import Attempt, OvertakenError
 
 TIMEOUT_SECONDS = 10

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from app.core.manifest import Manifest
 from app.db import jobs as queue
+from app.db.erasures import UNFINISHED
 from app.db.releases import current_manifest
 from app.db.replicas import any_behind
 from app.db.scrub import clear_recent_traces
@@ -20,11 +21,11 @@ from app.db.sql import now
 from app.db.state import Record, raise_floor, read_state
 from app.db.tables import erasures, releases
 from app.errors import UnavailableError
-from app.services import ledger
-from app.services.erasures import UNFINISHED, digests_of, partition_trace
+from app.services.erasure.read import digests_of, partition_trace
 from app.services.planner import announce
-from app.services.receipts import draft_receipts, signed_outcomes
-from app.services.work import garbage
+from app.services.proof import ledger
+from app.services.proof.receipts import draft_receipts, signed_outcomes
+from app.services.work import unused_files
 from app.services.work.attempt import Attempt, OvertakenError
 
 POLL_SECONDS = 0.004
@@ -62,20 +63,20 @@ def _delete_old_files(attempt: Attempt, current: tuple[int, Manifest] | None) ->
     with attempt.fenced() as db:
         through = current[1].revision if current else _revision_before_any_release(db)
         raise_floor(db, through)
-        garbage.drop_erased_sub_models(db, through)
-        garbage.unregister_unneeded(db)
-        in_flight = garbage.erased_data_is_being_written(db, through)
+        unused_files.drop_erased_sub_models(db, through)
+        unused_files.unregister_unneeded(db)
+        in_flight = unused_files.erased_data_is_being_written(db, through)
         covered = db.execute(
             select(erasures)
             .where(erasures.c.status.in_(UNFINISHED), erasures.c.revision <= through)
             .order_by(erasures.c.revision)
         ).all()
     if in_flight:
-        writing = partial(garbage.erased_data_is_being_written, through=through)
+        writing = partial(unused_files.erased_data_is_being_written, through=through)
         _wait(attempt, "a worker to finish writing a file", writing)
         with attempt.fenced() as db:
-            garbage.unregister_unneeded(db)
-    garbage.delete_unregistered(attempt.deployment)
+            unused_files.unregister_unneeded(db)
+    unused_files.delete_unregistered(attempt.deployment)
     return covered
 
 

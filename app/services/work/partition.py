@@ -5,7 +5,7 @@ from app.core.recipe import default_shards
 from app.db.generations import read_generation
 from app.db.rows import read_all
 from app.db.state import read_state
-from app.services.rebuilds import options_of, stage_generation
+from app.services.training.rebuilds import options_of, stage_generation
 from app.services.work.attempt import Attempt, OvertakenError
 
 

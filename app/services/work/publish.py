@@ -46,7 +46,7 @@ def publish(attempt: Attempt) -> None:
         combiner=FileEntry(**describe(weights, job.revision, "cpu")),
     )
     with finishing_with_file(attempt, manifest.combiner, weights) as db:
-        # A refresh may have replaced one of them meanwhile, and the sweep deleted it.
+        # A refresh may have replaced one of them meanwhile, and it was deleted as unused.
         if db.scalar(select(func.count()).where(among(files.c.name, names))) != len(names):
             raise OvertakenError
         _make_active(db, manifest)

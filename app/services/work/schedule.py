@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, select
 
+from app.config.settings import Settings
 from app.core.balance import balance
 from app.core.manifest import ShardEntry
 from app.core.recipe import default_shards
@@ -13,8 +14,7 @@ from app.db.state import Record
 from app.db.tables import erasures, files, generations, shards, state
 from app.services import audit
 from app.services.deployment import Deployment
-from app.services.rebuilds import RebuildCause, add_rebuild, options_of
-from app.settings import Settings
+from app.services.training.rebuilds import RebuildCause, add_rebuild, options_of
 
 # A rebuild is costly, so one that failed is tried again this many times later than a job.
 REBUILD_RETRY_FACTOR = 10

@@ -1,4 +1,4 @@
-"""The end of a rebuild: remove the old membership and the database's leftovers, and say so."""
+"""The end of a rebuild: remove the old assignment and the database's leftovers, and say so."""
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -6,8 +6,8 @@ from app.db.generations import LIVE
 from app.db.scrub import compact
 from app.db.sql import Clock, now
 from app.db.tables import erasures, generations, memberships
-from app.services import ledger
-from app.services.receipts import draft_receipts, signed_outcomes
+from app.services.proof import ledger
+from app.services.proof.receipts import draft_receipts, signed_outcomes
 from app.services.work.attempt import Attempt
 
 ERASURES_AN_ENTRY = 2_000

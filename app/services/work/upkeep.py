@@ -2,16 +2,16 @@
 
 from sqlalchemy import Connection, func, select
 
+from app.config.settings import Settings
 from app.db import jobs as queue
 from app.db.jobs import Ticket
 from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import jobs, replicas
+from app.services.data.imports import discard_dead_imports
 from app.services.deployment import Deployment
-from app.services.imports import discard_dead_imports
 from app.services.planner import give_up, plan
-from app.services.work import garbage
-from app.settings import Settings
+from app.services.work import unused_files
 
 # With the doubling backoff, about nine hours.
 CALLBACK_ATTEMPTS = 22
@@ -19,7 +19,7 @@ JOBS_KEPT = 20_000
 FORGET_REPLICA_SECONDS = 3600
 
 
-def sweep(deployment: Deployment) -> list[Ticket]:
+def recover(deployment: Deployment) -> list[Ticket]:
     """Take jobs from dead workers, and start whatever is missing."""
     settings = deployment.settings
     with deployment.database.write() as db:
@@ -36,10 +36,10 @@ def fail_attempt(db: Connection, settings: Settings, job: Record, error: str) ->
     )
 
 
-def tidy(deployment: Deployment) -> None:
+def delete_leftovers(deployment: Deployment) -> None:
     """Delete what crashes left behind, late uploads included, and old records."""
     with deployment.database.write() as db:
-        garbage.unregister_unneeded(db)
+        unused_files.unregister_unneeded(db)
         newest = db.scalar(select(func.max(jobs.c.id))) or 0
         db.execute(
             jobs.delete().where(jobs.c.id <= newest - JOBS_KEPT, jobs.c.status.not_in(queue.OPEN))
@@ -47,5 +47,5 @@ def tidy(deployment: Deployment) -> None:
         db.execute(
             replicas.delete().where(replicas.c.expires_at < Clock() - FORGET_REPLICA_SECONDS)
         )
-    garbage.delete_unregistered(deployment)
+    unused_files.delete_unregistered(deployment)
     discard_dead_imports(deployment)

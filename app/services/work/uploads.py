@@ -64,7 +64,7 @@ def finishing_with_file(
             _refuse_erased_data(db, entry)
             yield db
     except (LeaseLostError, OvertakenError):
-        # After any other error the commit may have happened, so the sweep decides.
+        # After any other error the commit may have happened, so `delete_leftovers` decides.
         store.delete(entry.file)
         raise
 

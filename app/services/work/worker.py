@@ -15,10 +15,10 @@ from app.db import jobs as queue
 from app.db.jobs import QUEUES, JobKind, LeaseLostError, Queue, Ticket
 from app.db.releases import current_manifest
 from app.db.state import Record
-from app.logs import describe_error
-from app.periodic import Periodic
-from app.services import ledger
+from app.runtime.logs import describe_error
+from app.runtime.periodic import Periodic
 from app.services.deployment import Deployment
+from app.services.proof import ledger
 from app.services.work import upkeep
 from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.callback import call_back
@@ -41,7 +41,7 @@ HANDLERS: dict[JobKind, Callable[[Attempt], None]] = {
     "callback": call_back,
 }
 
-SWEEP_SECONDS = 0.25
+RECOVER_SECONDS = 0.25
 DRAIN_SECONDS = 20
 CALLBACK_THREADS = 2
 
@@ -50,12 +50,12 @@ class Worker:
     def __init__(
         self,
         deployment: Deployment,
-        on_sweep: Callable[[], object] = lambda: None,
+        on_recover: Callable[[], object] = lambda: None,
         guest: bool = False,
     ) -> None:
         """A `guest` works for a command, whose settings may not be the deployment's."""
         self._deployment = deployment
-        self._on_sweep = on_sweep
+        self._on_recover = on_recover
         self._lease_seconds = lease = deployment.settings.lease_seconds
         self._loader = Loader(deployment.database, deployment.models)
         self._running: dict[int, Record] = {}
@@ -70,11 +70,11 @@ class Worker:
         }
         self._heartbeat = Periodic("renew leases", self._renew_leases, lease / 4)
         self._clocks = [
-            Periodic("sweep", self._sweep, SWEEP_SECONDS),
+            Periodic("recover", self._recover, RECOVER_SECONDS),
             Periodic("check ledger", partial(ledger.catch_up, deployment), 1),
             Periodic("follow releases", self._follow_release, 1),
             Periodic("watch write lock", deployment.database.evict_stalled_writer, lease / 2),
-            Periodic("tidy", partial(upkeep.tidy, deployment), lease),
+            Periodic("delete leftovers", partial(upkeep.delete_leftovers, deployment), lease),
         ]
         if not guest:
             self._clocks.append(Periodic("schedule", lambda: self._spread(schedule(deployment)), 1))
@@ -161,12 +161,12 @@ class Worker:
             self.wake(ticket.queue)
             self._deployment.dispatcher.send([ticket])
 
-    def _sweep(self) -> None:
-        self._spread(upkeep.sweep(self._deployment))
+    def _recover(self) -> None:
+        self._spread(upkeep.recover(self._deployment))
         with self._deployment.database.read() as db:
             for name in queue.due_queues(db):
                 self.wake(name)
-        self._on_sweep()
+        self._on_recover()
 
     def _renew_leases(self) -> None:
         if held := list(self._running.values()):

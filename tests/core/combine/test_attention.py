@@ -19,8 +19,8 @@ ROWS = synthetic_rows(200, 50, 2400, seed=0)
 @pytest.fixture(scope="module")
 def ensemble():
     """Shards of different widths and catalogues, one of them empty."""
-    membership = np.repeat([0, 1, 3], [3, 97, 100])
-    shards = [ROWS.of_users(membership == shard) for shard in range(RECIPE.shards)]
+    assignment = np.repeat([0, 1, 3], [3, 97, 100])
+    shards = [ROWS.of_users(assignment == shard) for shard in range(RECIPE.shards)]
     return Ensemble([train_sub_model(rows, RECIPE) for rows in shards], RECIPE)
 
 

@@ -25,8 +25,8 @@ def ml_1m():
         return Rows.from_pairs([(row[0], row[1]) for row in csv.reader(file)][1:])
 
 
-def balance_of(membership, shards, mass=None):
-    return balance(np.bincount(membership, mass, minlength=shards).tolist())
+def balance_of(assignment, shards, mass=None):
+    return balance(np.bincount(assignment, mass, minlength=shards).tolist())
 
 
 def two_communities():
@@ -46,10 +46,10 @@ def two_communities():
 @pytest.mark.parametrize("shards", [1, 2, 5])
 def test_every_user_of_a_tiny_data_set_gets_a_shard(name, users, shards):
     tiny = synthetic_rows(users, 4, 2 * users, seed=0)
-    membership = partition(tiny, Recipe(shards, name))
-    assert membership.dtype == np.int64
-    assert len(membership) == users
-    assert set(membership) <= set(range(shards))
+    assignment = partition(tiny, Recipe(shards, name))
+    assert assignment.dtype == np.int64
+    assert len(assignment) == users
+    assert set(assignment) <= set(range(shards))
 
 
 @every_partition
@@ -87,17 +87,17 @@ def test_users_share_no_shard_while_one_is_empty(name):
 
 @clustering
 def test_each_community_gets_its_own_shard(name):
-    membership = partition(two_communities(), Recipe(2, name))
-    assert (membership[:100] == membership[0]).all()
-    assert (membership[100:] != membership[0]).all()
+    assignment = partition(two_communities(), Recipe(2, name))
+    assert (assignment[:100] == assignment[0]).all()
+    assert (assignment[100:] != assignment[0]).all()
 
 
 def test_obc_finds_the_communities_from_a_sample(monkeypatch):
     monkeypatch.setattr(embedding, "BASIS_INTERACTIONS", 600)
     monkeypatch.setattr(obc, "SAMPLED_USERS_PER_SHARD", 20)
-    membership = partition(two_communities(), Recipe(2))
-    assert (membership[:100] == membership[0]).all()
-    assert (membership[100:] != membership[0]).all()
+    assignment = partition(two_communities(), Recipe(2))
+    assert (assignment[:100] == assignment[0]).all()
+    assert (assignment[100:] != assignment[0]).all()
 
 
 @pytest.mark.parametrize("shards", [10, 50])

@@ -7,7 +7,7 @@ import pytest
 
 from app.db.releases import current_manifest
 from app.db.tables import jobs
-from app.services.verify import verify
+from app.services.proof.verify import verify
 from app.services.work import upkeep
 from app.services.work.worker import Worker
 from tests.support.data import synthetic_pairs
@@ -52,7 +52,7 @@ def test_a_late_upload_is_never_published_and_is_swept(trained, monkeypatch, die
         with pytest.raises(SystemExit):
             frozen.run_next("erasures")
         assert late[0] in store.names()
-        upkeep.tidy(trained.deployment)
+        upkeep.delete_leftovers(trained.deployment)
     else:
         frozen.run_next("erasures")
     trained.settle()

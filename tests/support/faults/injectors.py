@@ -9,8 +9,8 @@ from random import Random
 
 import redis
 
+from app.config.settings import Settings
 from app.dispatch.dispatcher import Dispatcher
-from app.settings import Settings
 from tests.support.faults.cluster import PATIENCE_SECONDS, Cluster
 from tests.support.servers import wait_until
 

@@ -1,0 +1,66 @@
+"""What the routes of one API process share."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from app.api.metrics import Metrics
+from app.api.right_of_way import RightOfWay
+from app.services.admin.keys import KeyChecker
+from app.services.deployment import Deployment
+from app.services.erasure.accept import ErasureBatcher
+from app.services.erasure.read import Erasure, get_erasure
+from app.services.lists.recommend import ListRequest, Recommendations, Recommender, make_replica
+
+
+class ApiContext:
+    def __init__(self, deployment: Deployment) -> None:
+        self.deployment = deployment
+        self.replica = make_replica(deployment)
+        self.key_checker = KeyChecker(deployment)
+        self.recommender = Recommender(deployment, self.replica)
+        self.erasure_batcher = ErasureBatcher(deployment)
+        self._right_of_way = RightOfWay(deployment.database)
+        self.metrics = Metrics(deployment, self.replica)
+        self.draining = False
+        self._long_polls: set[asyncio.Future[None]] = set()
+        self.replica.on_outcomes = self._wake_long_polls
+
+    async def recommend(self, request: ListRequest) -> Recommendations:
+        with self._right_of_way:
+            return await self.recommender.recommend(request)
+
+    def drain(self) -> None:
+        """On SIGTERM: long polls end, and the load balancer is told to look elsewhere."""
+        self.draining = True
+        self._wake_long_polls()
+
+    async def await_erasure(self, erasure_id: str, seconds: float) -> Erasure:
+        """However many wait, they share the replica's one poll of the database."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
+        while True:
+            # Before the read, or news that comes during it would be missed.
+            news = loop.create_future()
+            self._long_polls.add(news)
+            try:
+                erasure = await asyncio.to_thread(get_erasure, self.deployment, erasure_id)
+                if erasure.ended or self.draining or loop.time() >= deadline:
+                    return erasure
+                await asyncio.wait([news], timeout=deadline - loop.time())
+            finally:
+                self._long_polls.remove(news)
+
+    def _wake_long_polls(self) -> None:
+        """From any thread."""
+        for news in self._long_polls.copy():
+            news.get_loop().call_soon_threadsafe(news.cancel)
+
+
+async def _context(request: Request) -> ApiContext:
+    context: ApiContext = request.app.state.context
+    return context
+
+
+Context = Annotated[ApiContext, Depends(_context)]

@@ -1,0 +1,53 @@
+"""The deployment's secret, and every key that is derived from it."""
+
+import hmac
+import secrets
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from pydantic import SecretStr
+
+from app.config.settings import Settings
+from app.runtime.files import create_file
+
+
+class Keyring:
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
+        self._hash_key = self.derive("subjects")
+        self.fingerprint = self.derive("fingerprint").hex()
+        self.signing_key = Ed25519PrivateKey.from_private_bytes(self.derive("receipts"))
+
+    def derive(self, purpose: str) -> bytes:
+        return HKDF(SHA256(), 32, salt=None, info=f"unlearnd {purpose}".encode()).derive(
+            self._secret
+        )
+
+    def digest(self, kind: str, *ids: str) -> str:
+        """The keyed hash that stands for an id once it is erased. Ids never hold a NUL."""
+        return hmac.digest(self._hash_key, "\0".join((kind, *ids)).encode(), "sha256").hex()
+
+    def digests(self, kind: str, ids: Iterable[str]) -> list[str]:
+        return [self.digest(kind, id_) for id_ in ids]
+
+
+def load_keyring(settings: Settings) -> Keyring:
+    return Keyring(_configured_or_generated(settings.secret, settings.home / "secret"))
+
+
+def load_admin_key(settings: Settings) -> str:
+    return _configured_or_generated(settings.admin_key, settings.home / "admin.key")
+
+
+def _configured_or_generated(configured: SecretStr | None, path: Path) -> str:
+    if configured:
+        return configured.get_secret_value()
+    if not path.exists():
+        # Processes that start together race to create it, and all read the winner's.
+        with suppress(FileExistsError):
+            create_file(path, secrets.token_hex(32).encode() + b"\n")
+    return path.read_text().strip()

@@ -1,0 +1,125 @@
+"""The current model, and the state of the whole deployment at a glance."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import func, select
+
+from app.core.manifest import Manifest, ShardEntry
+from app.core.recipe import Recipe
+from app.db import jobs as queue
+from app.db.erasures import UNFINISHED
+from app.db.releases import current_manifest
+from app.db.replicas import LEASED
+from app.db.sql import Clock
+from app.db.tables import erasures, jobs, releases, replicas
+from app.services.deployment import Deployment
+from app.services.training.rebuilds import Rebuild, list_rebuilds
+
+RELEASES_SHOWN = 10
+
+
+class Model(BaseModel):
+    release: int | None = None
+    digest: str | None = Field(
+        default=None, description="Of every shard's and the combiner's contents, and nothing else."
+    )
+    generation: int | None = None
+    revision: int | None = None
+    recipe: Recipe | None = None
+    users: int = 0
+    interactions: int = 0
+    balance: float | None = Field(
+        default=None,
+        description="An erasure's mean cost over the least possible: 1 is the optimum.",
+    )
+    shards: list[ShardEntry] = []
+    combiner_digest: str | None = None
+
+
+class Release(BaseModel, from_attributes=True):
+    id: int
+    generation: int
+    revision: int
+    digest: str
+    created_at: datetime
+
+
+class ReplicaStatus(BaseModel, from_attributes=True):
+    id: str
+    host: str
+    release: int | None
+    live: bool
+    started_at: datetime
+
+
+class Status(BaseModel):
+    model: Model
+    open_erasures: int = Field(description="Not completed, failed ones included.")
+    failed_erasures: int
+    oldest_open_erasure_seconds: float | None
+    oldest_not_rebuilt_seconds: float | None = Field(
+        description="The age of the oldest erasure whose last trace no rebuild has removed."
+    )
+    queues: dict[str, int] = Field(description="Open jobs in each queue.")
+    releases: list[Release]
+    replicas: list[ReplicaStatus]
+    rebuild: Rebuild | None = Field(description="The latest.")
+
+
+def describe_model(current: tuple[int, Manifest] | None) -> Model:
+    if current is None:
+        return Model()
+    release, manifest = current
+    return Model(
+        release=release,
+        digest=manifest.digest,
+        generation=manifest.generation,
+        revision=manifest.revision,
+        recipe=manifest.recipe,
+        users=sum(entry.users for entry in manifest.shards),
+        interactions=sum(entry.interactions for entry in manifest.shards),
+        balance=manifest.balance,
+        shards=manifest.shards,
+        combiner_digest=manifest.combiner.digest,
+    )
+
+
+def read_model(deployment: Deployment) -> Model:
+    with deployment.database.read() as db:
+        return describe_model(current_manifest(db))
+
+
+def read_status(deployment: Deployment) -> Status:
+    age = Clock() - func.min(erasures.c.accepted_at)
+    latest_rebuilds = list_rebuilds(deployment, 1).items
+    with deployment.database.snapshot() as db:
+        failed = func.count().filter(erasures.c.status == "failed")
+        unfinished = db.execute(
+            select(func.count(), failed, age).where(erasures.c.status.in_(UNFINISHED))
+        ).one()
+        depths = db.execute(
+            select(jobs.c.queue, func.count())
+            .where(jobs.c.status.in_(queue.OPEN))
+            .group_by("queue")
+        )
+        recent = select(*(releases.c[name] for name in Release.model_fields))
+        return Status(
+            queues=dict.fromkeys(queue.QUEUES, 0) | dict(depths.all()),
+            model=describe_model(current_manifest(db)),
+            open_erasures=unfinished[0],
+            failed_erasures=unfinished[1],
+            oldest_open_erasure_seconds=unfinished[2],
+            oldest_not_rebuilt_seconds=db.scalar(
+                select(age).where(erasures.c.rebuilt_at.is_(None))
+            ),
+            releases=[
+                Release.model_validate(row)
+                for row in db.execute(recent.order_by(releases.c.id.desc()).limit(RELEASES_SHOWN))
+            ],
+            replicas=[
+                ReplicaStatus.model_validate(row)
+                for row in db.execute(select(replicas, LEASED.label("live")).order_by("started_at"))
+            ],
+            rebuild=latest_rebuilds[0] if latest_rebuilds else None,
+        )

@@ -1,0 +1,78 @@
+"""What an erasure is about: users, items or single interactions, by id and by keyed hash."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from sqlalchemy import Connection, select
+
+from app.config.keyring import Keyring
+from app.db.sql import among
+from app.db.tables import interactions, items, users
+
+SubjectKind = Literal["users", "items", "interactions"]
+
+
+class Hashed(NamedTuple):
+    digest: str
+    # The keyed hash of the user whom the subject is about. An item is about nobody.
+    owner: str | None
+
+
+@dataclass(frozen=True)
+class Subjects:
+    kind: SubjectKind
+    # (user,), (item,) or (user, item), each once.
+    ids: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def of(cls, kind: SubjectKind, ids: Iterable[str | tuple[str, str]]) -> Self:
+        return cls(kind, tuple({(id_,) if isinstance(id_, str) else id_: None for id_ in ids}))
+
+    @classmethod
+    def of_users_or_items(
+        cls, user_ids: Collection[str] | None, item_ids: Collection[str] | None
+    ) -> Self:
+        return cls.of("users", user_ids) if user_ids else cls.of("items", item_ids or ())
+
+    @property
+    def first_ids(self) -> list[str]:
+        return [ids[0] for ids in self.ids]
+
+    def hashed(self, keyring: Keyring) -> list[Hashed]:
+        """Sorted, so that the order of a request is not kept."""
+        return sorted(
+            Hashed(
+                keyring.digest(self.kind, *ids),
+                None if self.kind == "items" else keyring.digest("users", ids[0]),
+            )
+            for ids in self.ids
+        )
+
+
+class Recogniser:
+    """Finds the stored ids behind keyed hashes, by hashing every stored id once."""
+
+    def __init__(self, db: Connection, keyring: Keyring) -> None:
+        self._db = db
+        self._keyring = keyring
+        self._ids = {
+            keyring.digest(table.name, id_): id_
+            for table in (users, items)
+            for id_ in db.scalars(select(table.c.id))
+        }
+
+    def subjects(self, kind: SubjectKind, hashed: Collection[Hashed]) -> Subjects:
+        digests = {subject.digest for subject in hashed}
+        if kind != "interactions":
+            return Subjects.of(kind, [self._ids[digest] for digest in digests & self._ids.keys()])
+        owners = {self._ids[owner] for _, owner in hashed if owner and owner in self._ids}
+        pairs = self._db.execute(
+            select(users.c.id, items.c.id)
+            .join(interactions, interactions.c.user_key == users.c.key)
+            .join(items, items.c.key == interactions.c.item_key)
+            .where(among(users.c.id, owners))
+        )
+        return Subjects.of(
+            kind, [(u, i) for u, i in pairs if self._keyring.digest(kind, u, i) in digests]
+        )

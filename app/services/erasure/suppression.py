@@ -1,0 +1,46 @@
+"""The suppression list: keyed hashes of what was erased, so that it cannot come back."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Insert, case, select
+
+from app.db.sql import among, is_sqlite, upsert
+from app.db.tables import suppressions
+from app.services.erasure.subjects import Hashed, SubjectKind
+
+
+def suppress(
+    db: Connection, kind: SubjectKind, hashed: Collection[Hashed], at: float, revision: int
+) -> None:
+    # A person may well meet an item again, so a pair only refuses events from before.
+    fresh = {"erased_at": at, "revision": revision, "lifted": kind == "interactions"}
+    rows = [{"kind": kind, **subject._asdict(), **fresh} for subject in hashed]
+    db.execute(_suppressing(is_sqlite(db)), rows)
+
+
+@cache
+def _suppressing(on_sqlite: bool) -> Insert:
+    insert = upsert(on_sqlite, suppressions)
+    known, fresh = suppressions.c.erased_at, insert.excluded
+    latest = case((known > fresh.erased_at, known), else_=fresh.erased_at)
+    changes = {"erased_at": latest, "revision": fresh.revision, "lifted": fresh.lifted}
+    return insert.on_conflict_do_update(index_elements=["digest"], set_=changes)
+
+
+def lift(db: Connection, digests: Collection[str], erased_by: float) -> None:
+    """An erasure later than `erased_by` came after the lift was asked for, and stays in force."""
+    db.execute(
+        suppressions.update()
+        .where(among(suppressions.c.digest, digests), suppressions.c.erased_at <= erased_by)
+        .values(lifted=True)
+    )
+
+
+def cutoffs_of(db: Connection, digests: Sequence[str]) -> NDArray[np.float64]:
+    """For each hash, the time that an event must be later than: ∞ if none may pass, −∞ if all."""
+    found = db.execute(select(suppressions).where(among(suppressions.c.digest, digests)))
+    known = {row.digest: row.erased_at if row.lifted else np.inf for row in found}
+    return np.array([known.get(digest, -np.inf) for digest in digests], np.float64)

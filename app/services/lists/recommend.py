@@ -1,0 +1,120 @@
+"""Answering requests for recommendations, each from one release that may still be served."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from app.core.ranking import Query, Ranking
+from app.db.histories import History, HistoryReader
+from app.errors import UnavailableError
+from app.runtime.batcher import Batcher
+from app.runtime.turns import Turns
+from app.services.deployment import Deployment
+from app.services.proof import ledger
+from app.serving.replica import Replica
+from app.serving.served import Served
+
+USERS_A_READ = 32
+
+
+class RecommendedItem(TypedDict):
+    item_id: str
+    score: float
+    title: NotRequired[str]
+
+
+class Recommendations(TypedDict):
+    items: list[RecommendedItem]
+    source: Literal["personal", "popular"]
+    release: int | None
+
+
+@dataclass(frozen=True)
+class ListRequest:
+    """For a stored user, or else for an anonymous history."""
+
+    user_id: str | None = None
+    history: Sequence[str] = ()
+    n: int = 10
+    offset: int = 0
+    exclude: Sequence[str] = ()
+    candidates: Sequence[str] | None = None
+
+
+def make_replica(deployment: Deployment) -> Replica:
+    return Replica(
+        deployment.database,
+        deployment.models,
+        deployment.keyring,
+        deployment.settings.lease_seconds,
+        replay_ledger=lambda: ledger.catch_up(deployment),
+    )
+
+
+class Recommender:
+    """For one event loop. The requests that arrive together share one database read."""
+
+    def __init__(self, deployment: Deployment, replica: Replica) -> None:
+        self._replica = replica
+        self._turns = Turns()
+        self._reader = HistoryReader(deployment.database)
+        # SQLite has no round trip to share.
+        self._batcher = None if deployment.database.is_sqlite else Batcher(self._read, USERS_A_READ)
+
+    async def recommend(self, request: ListRequest) -> Recommendations:
+        served, history = await self._read_for(request.user_id)
+        await self._turns.take()
+        return answer(served, history, request)
+
+    async def served(self) -> Served | None:
+        """A release that may be served, or None before any training. Raises if there is none."""
+        served, _ = await self._read_for(None)
+        return served
+
+    async def _read_for(self, user_id: str | None) -> tuple[Served | None, History | None]:
+        if self._batcher:
+            return await self._batcher.submit(user_id)
+        return (await self._read([user_id]))[0]
+
+    async def _read(self, user_ids: list[str | None]) -> list[tuple[Served | None, History | None]]:
+        served, histories = await self._confirmed({user for user in user_ids if user is not None})
+        return [(served, histories.get(user or "")) for user in user_ids]
+
+    async def _confirmed(self, user_ids: set[str]) -> tuple[Served | None, dict[str, History]]:
+        replica = self._replica
+        while True:
+            served, ledger_position = replica.served(), replica.ledger_position
+            generation = served.manifest.generation if served else 0
+            counters, histories = await self._reader.read(user_ids, generation)
+            if counters.ledger_position < ledger_position:
+                raise UnavailableError(
+                    "The database is behind the erasure ledger, and is catching up."
+                )
+            try:
+                return await replica.confirm(served, counters), histories
+            except UnavailableError:
+                # A swap during the read is no failure.
+                if replica.served() is served:
+                    raise
+
+
+def answer(served: Served | None, stored: History | None, request: ListRequest) -> Recommendations:
+    if served is None:
+        return {"items": [], "source": "popular", "release": None}
+    history, shard = stored or (request.history, None)
+    query = Query(history, shard, request.n, request.offset, request.exclude, request.candidates)
+    return _shape(served, served.visible.rank([query])[0])
+
+
+def _shape(served: Served, ranking: Ranking) -> Recommendations:
+    items: list[RecommendedItem] = [
+        {"item_id": item_id, "score": score}
+        for item_id, score in zip(ranking.item_ids, ranking.scores, strict=True)
+    ]
+    for item in items if served.titles else ():
+        if title := served.titles.get(item["item_id"]):
+            item["title"] = title
+    source: Literal["personal", "popular"] = "personal" if ranking.personal else "popular"
+    return {"items": items, "source": source, "release": served.release}

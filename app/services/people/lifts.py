@@ -1,0 +1,34 @@
+"""Lifting a suppression, when someone signs up again or an item returns."""
+
+from sqlalchemy import select
+
+from app.db.sql import among
+from app.db.tables import erasures, suppressions
+from app.errors import ConflictError
+from app.services import audit
+from app.services.deployment import Deployment
+from app.services.erasure.subjects import Subjects
+from app.services.proof import ledger
+
+
+def lift_suppressions(deployment: Deployment, subjects: Subjects, actor: str) -> int:
+    """Returns how many were in force. Events from before their erasure are still dropped."""
+    digests = [subject.digest for subject in subjects.hashed(deployment.keyring)]
+    with deployment.database.read() as db:
+        in_force = db.execute(
+            select(suppressions.c.digest, suppressions.c.erased_at, erasures.c.status)
+            .join(erasures, erasures.c.revision == suppressions.c.revision)
+            .where(among(suppressions.c.digest, digests), ~suppressions.c.lifted)
+        ).all()
+    if not in_force:
+        return 0
+    # An erasure enters the ledger when it completes, and a replay must meet it before its lift.
+    if any(row.status != "completed" for row in in_force):
+        raise ConflictError("An erasure of one of these has not completed. Lift it afterwards.")
+    lift = ledger.LoggedLift(
+        digests=[row.digest for row in in_force], erased_by=max(row.erased_at for row in in_force)
+    )
+    ledger.append(deployment, lambda db: ledger.Entry(lifts=[lift]))
+    with deployment.database.write() as db:
+        audit.record(db, actor, "lift suppression", f"{len(in_force)} {subjects.kind}")
+    return len(in_force)

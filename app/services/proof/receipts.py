@@ -1,0 +1,131 @@
+"""Receipts: signed statements about erasures, each naming the hash of the one before."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, select
+
+from app.config.keyring import Keyring
+from app.db.sql import among, now
+from app.db.state import Record
+from app.db.tables import receipts, subjects
+from app.errors import ConflictError
+from app.services.deployment import Deployment
+from app.services.erasure.read import find_erasure
+from app.services.proof.signatures import PublicKey, Signed, hash_of, public_key, sign, unverified
+
+Stage = Literal["erased", "rebuilt"]
+
+
+class StoredReceipt(BaseModel):
+    sequence: int
+    erasure: str
+    stage: Stage
+    jws: str
+
+
+class Chain(BaseModel):
+    """Receipts in order, and a signed head that says how long the whole chain is."""
+
+    key: PublicKey
+    head: Signed
+    receipts: list[Signed]
+
+
+def draft_receipts(
+    db: Connection,
+    keyring: Keyring,
+    stage: Stage,
+    outcomes: Sequence[tuple[Record, Mapping[str, Any]]],
+) -> list[StoredReceipt]:
+    """Sign each erasure's row with the changes about to be made to it, unless that was done."""
+    done = signed_outcomes(db, stage, [erasure.id for erasure, _ in outcomes])
+    sequence, previous = _end_of_chain(db)
+    drafts = []
+    for erasure, changes in outcomes:
+        if erasure.id in done:
+            continue
+        sequence += 1
+        naming = select(subjects.c.digest).where(subjects.c.erasure_revision == erasure.revision)
+        claims = _claims({**erasure._asdict(), **changes}, sorted(db.scalars(naming)))
+        link = {"sequence": sequence, "previous": previous, "stage": stage}
+        jws = sign(keyring, "receipt", link | claims).jws
+        drafts.append(StoredReceipt(sequence=sequence, erasure=erasure.id, stage=stage, jws=jws))
+        previous = hash_of(jws)
+    return drafts
+
+
+def signed_outcomes(
+    db: Connection, stage: Stage, erasure_ids: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    """What receipts already say, by erasure. A retried job must record that, and nothing newer."""
+    issued = select(receipts.c.jws).where(
+        among(receipts.c.erasure, erasure_ids), receipts.c.stage == stage
+    )
+    outcomes = {}
+    for claims in (unverified(jws).claims for jws in db.scalars(issued)):
+        time = "completed_at" if stage == "erased" else "rebuilt_at"
+        outcomes[claims["erasure"]] = {
+            time: datetime.fromisoformat(claims[time]).timestamp(),
+            "after": claims["after"],
+        }
+    return outcomes
+
+
+def get_receipt(deployment: Deployment, erasure_id: str, stage: Stage = "erased") -> Signed:
+    with deployment.database.read() as db:
+        erasure = find_erasure(db, erasure_id)
+        jws = db.scalar(
+            select(receipts.c.jws).where(
+                receipts.c.erasure == erasure_id, receipts.c.stage == stage
+            )
+        )
+    if jws is None:
+        raise ConflictError(
+            f"This erasure is {erasure.status}; it gets its receipt when it completes."
+            if stage == "erased"
+            else "This erasure gets its second receipt after the next full rebuild."
+        )
+    return unverified(jws)
+
+
+def chain_head(deployment: Deployment) -> Signed:
+    with deployment.database.read() as db:
+        return _head(db, deployment.keyring)
+
+
+def read_chain(deployment: Deployment, after: int = 0, limit: int | None = None) -> Chain:
+    with deployment.database.snapshot() as db:
+        wanted = select(receipts.c.jws).where(receipts.c.sequence > after)
+        found = db.scalars(wanted.order_by(receipts.c.sequence).limit(limit)).all()
+        head = _head(db, deployment.keyring)
+    return Chain(
+        key=public_key(deployment.keyring), head=head, receipts=[unverified(jws) for jws in found]
+    )
+
+
+def _head(db: Connection, keyring: Keyring) -> Signed:
+    length, last = _end_of_chain(db)
+    return sign(keyring, "head", {"sequence": length, "hash": last, "at": _iso(now(db))})
+
+
+def _end_of_chain(db: Connection) -> tuple[int, str | None]:
+    last = db.execute(select(receipts).order_by(receipts.c.sequence.desc()).limit(1)).first()
+    return (last.sequence, hash_of(last.jws)) if last else (0, None)
+
+
+def _claims(erasure: Mapping[str, Any], subject_hashes: list[str]) -> dict[str, Any]:
+    plain = ("kind", "reference", "rows_deleted", "shards", "before", "after", "partition_trace")
+    times = ("requested_at", "accepted_at", "completed_at", "rebuilt_at")
+    return {
+        "erasure": erasure["id"],
+        "subjects": subject_hashes,
+        **{name: erasure[name] for name in plain},
+        **{name: _iso(erasure[name]) for name in times},
+    }
+
+
+def _iso(seconds: float | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()

@@ -1,0 +1,214 @@
+"""Training the served model again from the stored rows, and comparing the bits."""
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from sqlalchemy import Connection, select
+
+from app.artifacts import model_file
+from app.core.combine import fit_combiner
+from app.core.ensemble import Ensemble
+from app.core.manifest import FileEntry, Manifest, ShardEntry
+from app.core.models.base import Weights
+from app.core.probes import probe_users
+from app.core.recipe import TRAINER_VERSION
+from app.core.rows import Rows
+from app.core.submodel import SubModel, train_sub_model
+from app.db.erasures import UNFINISHED
+from app.db.releases import current_manifest
+from app.db.rows import read_shard
+from app.db.state import read_state
+from app.db.tables import erasures, hits
+from app.errors import ConflictError, NotTrainedError
+from app.services.deployment import Deployment
+from app.services.erasure.read import find_erasure
+
+RELEASES_TRIED = 20
+
+Verdict = Literal["equal", "undecided", "mismatch"]
+_WORST_LAST: tuple[Verdict, ...] = ("equal", "undecided", "mismatch")
+
+
+class Finding(BaseModel):
+    part: str
+    verdict: Verdict
+    reason: str | None = None
+    # The greatest difference between a served weight and its retrained twin.
+    distance: float | None = None
+
+
+class Verification(BaseModel):
+    release: int
+    digest: str
+    verdict: Verdict
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class _Checked:
+    finding: Finding
+    sub_model: SubModel
+    probe_pairs: list[tuple[str, str]]
+
+
+def verify(
+    deployment: Deployment,
+    erasure_id: str | None = None,
+    patience: float = 30,
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> Verification:
+    """An erasure under way is a mismatch until its release is out, so that is waited for."""
+    passed: dict[str, _Checked] = {}
+    for tries_left in reversed(range(RELEASES_TRIED)):
+        with deployment.database.read() as db:
+            current = current_manifest(db)
+            if current is None:
+                raise NotTrainedError
+            release, manifest = current
+            wanted = _shards_to_retrain(db, manifest, erasure_id)
+        findings = _check_release(deployment, manifest, wanted, passed, progress)
+        verdict = max((finding.verdict for finding in findings), key=_WORST_LAST.index)
+        if verdict == "equal" or not _replaced(deployment, release, manifest, patience):
+            break
+        if not tries_left:
+            verdict = "undecided"
+            reason = "Erasures kept replacing it. Verify again when they pause."
+            findings.append(Finding(part="release", verdict=verdict, reason=reason))
+    return Verification(release=release, digest=manifest.digest, verdict=verdict, findings=findings)
+
+
+def _shards_to_retrain(db: Connection, manifest: Manifest, erasure_id: str | None) -> set[int]:
+    everything = {entry.shard for entry in manifest.shards}
+    if erasure_id is None:
+        return everything
+    erasure = find_erasure(db, erasure_id)
+    if erasure.status != "completed":
+        raise ConflictError(f"This erasure is {erasure.status}. Verify it once it has completed.")
+    hit = select(hits.c.shard).where(
+        hits.c.generation == manifest.generation, hits.c.revision == erasure.revision
+    )
+    # After a rebuild its shards no longer exist, and any shard could be their heir.
+    return set(db.scalars(hit)) or everything
+
+
+def _check_release(
+    deployment: Deployment,
+    manifest: Manifest,
+    wanted: Collection[int],
+    passed: dict[str, _Checked],
+    progress: Callable[[int, int], object],
+) -> list[Finding]:
+    # All at once, because a refresh deletes the files that it replaces.
+    stored = {
+        entry.file: model_file.load(deployment.models, entry)
+        for entry in (*manifest.shards, manifest.combiner)
+    }
+    checked = []
+    for entry in manifest.shards:
+        progress(entry.shard, len(manifest.shards) + 1)
+        result = passed.get(entry.file) or _check_shard(
+            deployment, manifest, entry, stored.pop(entry.file), retrain=entry.shard in wanted
+        )
+        if result.finding.verdict == "equal" and entry.shard in wanted:
+            passed[entry.file] = result
+        checked.append(result)
+    findings = [
+        result.finding
+        for shard, result in enumerate(checked)
+        if shard in wanted or result.finding.verdict != "equal"
+    ]
+    shard_of = {user: shard for shard, c in enumerate(checked) for user, _ in c.probe_pairs}
+    probes = Rows.from_pairs([pair for result in checked for pair in result.probe_pairs])
+    weights = fit_combiner(
+        Ensemble([result.sub_model for result in checked], manifest.recipe),
+        probes,
+        np.array([shard_of[user] for user in probes.user_ids], np.int64),
+        manifest.recipe,
+    )
+    served = stored[manifest.combiner.file]
+    combiner = _compare("combiner", manifest.combiner, served, weights, "cpu")
+    if served is not None and combiner.verdict == "mismatch" and _only_undecided(findings):
+        combiner.verdict, combiner.reason = "undecided", "Its sub-models could not be decided."
+    return [*findings, combiner]
+
+
+def _only_undecided(findings: list[Finding]) -> bool:
+    return {finding.verdict for finding in findings} - {"equal"} == {"undecided"}
+
+
+def _check_shard(
+    deployment: Deployment,
+    manifest: Manifest,
+    entry: ShardEntry,
+    served: Weights | None,
+    *,
+    retrain: bool,
+) -> _Checked:
+    recipe, part = manifest.recipe, f"shard {entry.shard}"
+    if recipe.device == "cuda" and not torch.cuda.is_available():
+        # An auditor with no GPU is on another platform, and is told the distance.
+        recipe = replace(recipe, device="cpu")
+    with deployment.database.snapshot() as db:
+        page = read_shard(db, manifest.generation, entry.shard, entry.revision)
+    rows = page.rows()
+    sub_model = (
+        model_file.unpack(served) if served and not retrain else train_sub_model(rows, recipe)
+    )
+    if served and (len(rows.user_ids), rows.interactions) != (entry.users, entry.interactions):
+        reason = f"It was trained on {entry.interactions} interactions; {rows.interactions} remain."
+        finding = Finding(part=part, verdict="mismatch", reason=reason)
+    else:
+        finding = _compare(part, entry, served, model_file.pack(sub_model), recipe.device)
+    pairs = [
+        (rows.user_ids[user], item)
+        for user in probe_users(rows, recipe).tolist()
+        for item in rows.history(user)
+    ]
+    return _Checked(finding, sub_model, pairs)
+
+
+def _compare(
+    part: str, entry: FileEntry, served: Weights | None, retrained: Weights, device: str
+) -> Finding:
+    if served is None:
+        reason = f"Its file {entry.file} is missing, or is not the one in the manifest."
+        return Finding(part=part, verdict="mismatch", reason=reason)
+    if model_file.digest_of(retrained) == entry.digest:
+        return Finding(part=part, verdict="equal")
+    here = {**model_file.this_platform(device), "trainer": str(TRAINER_VERSION)}
+    there = {**entry.platform, "trainer": str(entry.trainer_version)}
+    differences = [f"{key} {there.get(key)}" for key in here if here[key] != there.get(key)]
+    return Finding(
+        part=part,
+        verdict="undecided" if differences else "mismatch",
+        reason=f"It was trained elsewhere, with {', '.join(differences)}."
+        if differences
+        else "Training on the stored rows gives other weights.",
+        distance=_distance(served, retrained),
+    )
+
+
+def _distance(served: Weights, retrained: Weights) -> float | None:
+    if {n: t.shape for n, t in served.items()} != {n: t.shape for n, t in retrained.items()}:
+        return None
+    gaps = [(served[name].double() - retrained[name].double()).abs() for name in served]
+    return max((float(gap.max()) for gap in gaps if gap.numel()), default=0.0)
+
+
+def _replaced(deployment: Deployment, release: int, manifest: Manifest, patience: float) -> bool:
+    """Whether a newer release is out, or comes in time for the erasures that are under way."""
+    deadline = time.monotonic() + patience
+    under_way = select(erasures.c.id).where(
+        erasures.c.status.in_(UNFINISHED), erasures.c.revision > manifest.revision
+    )
+    while True:
+        with deployment.database.snapshot() as db:
+            newer, coming = read_state(db).release != release, db.scalar(under_way.limit(1))
+        if newer or not coming or time.monotonic() > deadline:
+            return bool(newer)
+        time.sleep(0.1)

@@ -1,0 +1,34 @@
+"""The first step of every command, server and worker."""
+
+from sqlalchemy.exc import DBAPIError
+
+from app.config.settings import Settings, load_settings
+from app.errors import UnavailableError
+from app.runtime.logs import configure_logging
+from app.services.deployment import Deployment, connect
+from app.services.proof import ledger
+
+
+def open_process(quiet: bool = False, adopt_store: bool = False) -> Deployment:
+    """`quiet` is for commands, whose progress bars say what a server's log lines would."""
+    settings = load_settings()
+    configure_logging("warning" if quiet and settings.log_level == "info" else settings.log_level)
+    try:
+        return open_deployment(settings, adopt_store)
+    except DBAPIError as error:
+        # No query has named a user yet, so the driver's own words are safe to show.
+        cause = str(error.orig).splitlines()[0]
+        raise UnavailableError(f"Cannot use the database: {cause}") from None
+    except OSError as error:
+        raise UnavailableError(f"Cannot use {error.filename}: {error.strerror}.") from None
+
+
+def open_deployment(settings: Settings, adopt_store: bool = False) -> Deployment:
+    """No process does anything with a database that is behind the ledger."""
+    deployment = connect(settings, adopt_store)
+    try:
+        ledger.catch_up_whole(deployment)
+    except BaseException:
+        deployment.close()
+        raise
+    return deployment

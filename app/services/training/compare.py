@@ -1,0 +1,126 @@
+"""What sharding costs in quality and saves in erasure time, on the operator's own rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from time import thread_time
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from app.core import pipeline
+from app.core.hashing import hash_ids
+from app.core.metrics import CUTOFF, UserMetrics, user_metrics
+from app.core.partition import partition
+from app.core.recipe import ModelName, Recipe, default_shards
+from app.core.rows import Indices, Rows
+from app.errors import InvalidInputError
+
+TEST_SHARE = 0.2
+SHARD_MULTIPLES = (1, 2, 5)
+WARM_UP_USERS = 20
+
+
+class Result(BaseModel, serialize_by_alias=True):
+    model: str
+    shards: int | None = None
+    recall: float = Field(serialization_alias=f"recall@{CUTOFF}")
+    ndcg: float = Field(serialization_alias=f"ndcg@{CUTOFF}")
+    # Retraining a random user's shard and refitting the combiner, on one thread.
+    erasure_seconds: float | None = None
+
+
+class Comparison(BaseModel):
+    train_interactions: int
+    test_interactions: int
+    test_users: int
+    popularity: Result
+    results: list[Result]
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Rows
+    test: Rows
+
+
+def split(rows: Rows, test_users: int, seed: int) -> Split:
+    """Hold out a random fifth of each user's rows, at least one but never the only one."""
+    lengths, owners = rows.lengths, rows.row_users
+    held = np.where(lengths > 1, np.maximum(np.rint(lengths * TEST_SHARE), 1), 0)
+    if not held.any():
+        raise InvalidInputError("No user has two interactions, so nothing can be held out.")
+    shuffled = np.lexsort((np.random.default_rng(seed).random(len(owners)), owners))
+    is_test = np.zeros(len(owners), np.bool_)
+    is_test[shuffled] = np.arange(len(owners)) - rows.indptr[owners] < held[owners]
+    test = rows.select(is_test)
+    ranks = hash_ids(test.user_ids, seed, "test-users").argsort().argsort()
+    return Split(rows.select(~is_test), test.of_users(ranks < test_users))
+
+
+def compare(
+    data: Split,
+    models: Sequence[ModelName],
+    shard_counts: Sequence[int],
+    seed: int,
+    progress: Callable[[int, int], None],
+) -> Comparison:
+    """One shard is always included. With no counts, multiples of the default are tried."""
+    users = len(data.train.user_ids)
+    if max(shard_counts, default=1) > users:
+        raise InvalidInputError(f"--shards cannot be more than the file's {users:,} users.")
+    suggested = [min(default_shards(users) * multiple, users) for multiple in SHARD_MULTIPLES]
+    counts, models = sorted({1, *(shard_counts or suggested)}), list(dict.fromkeys(models))
+    results: list[Result] = []
+    progress(0, len(counts) * len(models))
+    for result in _results(data, models, counts, seed):
+        results.append(result)
+        progress(len(results), len(counts) * len(models))
+    return Comparison(
+        train_interactions=data.train.interactions,
+        test_interactions=data.test.interactions,
+        test_users=len(data.test.user_ids),
+        popularity=_popularity(data),
+        results=results,
+    )
+
+
+def _results(
+    data: Split, models: Sequence[ModelName], counts: Sequence[int], seed: int
+) -> Iterator[Result]:
+    memberships = {count: partition(data.train, Recipe(count, seed=seed)) for count in counts}
+    few = data.train.of_users(np.arange(len(data.train.user_ids)) < WARM_UP_USERS)
+    for model in models:
+        # torch's first calls are slow, and would be charged to the unsharded model.
+        pipeline.train_all(few, np.zeros(len(few.user_ids), np.int64), Recipe(1, model=model))
+        for count, assignment in memberships.items():
+            yield _measure(data, assignment, Recipe(count, model=model, seed=seed))
+
+
+def _measure(data: Split, assignment: Indices, recipe: Recipe) -> Result:
+    # Training keeps to this thread, and its CPU time does not grow when the machine is busy.
+    trained = pipeline.train_all(data.train, assignment, recipe, clock=thread_time)
+    scored = pipeline.evaluate(trained.ranker, data.train, assignment, data.test)
+    retraining = np.array(trained.shard_seconds)[assignment].mean()
+    return Result(
+        model=recipe.model,
+        shards=recipe.shards,
+        recall=scored.recall,
+        ndcg=scored.ndcg,
+        erasure_seconds=retraining + trained.combine_seconds,
+    )
+
+
+def _popularity(data: Split) -> Result:
+    metrics = _popularity_metrics(data.train, data.test)
+    return Result(model="popularity", recall=metrics.recall.mean(), ndcg=metrics.ndcg.mean())
+
+
+def _popularity_metrics(train: Rows, test: Rows) -> UserMetrics:
+    order = np.argsort(-np.bincount(train.indices), kind="stable")
+    popular = [train.item_ids[item] for item in order.tolist()]
+    position_of = {user: position for position, user in enumerate(train.user_ids)}
+    lists = []
+    for user in test.user_ids:
+        seen = set(train.history(position_of[user]))
+        lists.append([item for item in popular[: CUTOFF + len(seen)] if item not in seen])
+    return user_metrics(lists, [test.history(user) for user in range(len(test.user_ids))])

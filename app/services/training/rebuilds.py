@@ -1,0 +1,168 @@
+"""Asking for a full rebuild, and following it. A rebuild is a new generation on its way."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, func, select
+
+from app.config.limits import MAX_SEED, MAX_SHARDS
+from app.core.hashing import hash_shards
+from app.core.recipe import CombinerName, DeviceName, MassName, ModelName, PartitionName, Recipe
+from app.db import jobs as queue
+from app.db.generations import REBUILDING, generation_in, read_generation
+from app.db.identities import add_members
+from app.db.jobs import Ticket
+from app.db.sql import Clock
+from app.db.state import Record
+from app.db.tables import generations, shards, users
+from app.errors import ConflictError, NotFoundError
+from app.services import audit
+from app.services.deployment import Deployment
+from app.services.paging import Page, newest_first
+from app.services.planner import abandon_rebuild
+
+RebuildCause = Literal["request", "erasure", "drift"]
+
+
+class RebuildOptions(BaseModel, extra="forbid", json_schema_extra={"examples": [{"shards": 8}]}):
+    shards: Annotated[int, Field(ge=1, le=MAX_SHARDS, strict=True)] | None = Field(
+        default=None, description="Null chooses it from the number of users."
+    )
+    partition: PartitionName = Recipe.partition
+    model: ModelName = Recipe.model
+    combiner: CombinerName = Recipe.combiner
+    mass: MassName = Recipe.mass
+    seed: int = Field(default=Recipe.seed, ge=0, le=MAX_SEED, strict=True)
+
+    def recipe(self, default_shards: int, device: DeviceName) -> Recipe:
+        chosen: dict[str, Any] = self.model_dump() | {"shards": self.shards or default_shards}
+        return Recipe(**chosen, device=device)
+
+
+class Rebuild(BaseModel):
+    id: int = Field(description="The number of the generation that it makes.")
+    status: Literal["partitioning", "training", "finishing", "completed", "failed"]
+    cause: RebuildCause
+    options: RebuildOptions
+    shards: int | None
+    shards_trained: int
+    error: str | None
+    created_at: datetime
+    finished_at: datetime | None
+
+
+_STATUS: dict[str, Any] = {
+    "requested": "partitioning",
+    "staged": "training",
+    "active": "finishing",
+    "retired": "completed",
+    "failed": "failed",
+}
+
+
+def request_rebuild(deployment: Deployment, changes: dict[str, Any], actor: str) -> Rebuild:
+    """Options that `changes` leaves out stay as they are."""
+    with deployment.database.write() as db:
+        if under_way := generation_in(db, *REBUILDING):
+            raise ConflictError(f"Rebuild {under_way.id} is still under way.")
+        options = current_options(db).model_copy(update=changes)
+        generation, ticket = add_rebuild(db, options, "request", actor)
+    deployment.dispatcher.send([ticket])
+    return get_rebuild(deployment, generation)
+
+
+def current_options(db: Connection) -> RebuildOptions:
+    active = generation_in(db, "active")
+    return options_of(active) if active else RebuildOptions()
+
+
+def add_rebuild(
+    db: Connection, options: RebuildOptions, cause: RebuildCause, actor: str
+) -> tuple[int, Ticket]:
+    generation = add_generation(db, options, cause, actor, assigned=False)
+    return generation, queue.add_job(db, "partition", "rebuild", "training", generation=generation)
+
+
+def add_generation(
+    db: Connection, options: RebuildOptions, cause: RebuildCause, actor: str, *, assigned: bool
+) -> int:
+    """Replaces a rebuild that is under way."""
+    if under_way := generation_in(db, *REBUILDING):
+        abandon_rebuild(db, under_way.id, "A newer rebuild replaced it.")
+    generation: int = db.execute(
+        generations.insert()
+        .values(
+            status="requested",
+            cause=cause,
+            options=options.model_dump() | {"assigned": assigned},
+            created_at=Clock(),
+        )
+        .returning(generations.c.id)
+    ).scalar_one()
+    audit.record(db, actor, "rebuild", generation)
+    return generation
+
+
+def stage_generation(
+    db: Connection, generation: int, recipe: Recipe, placed: Mapping[str, int], snapshot: int
+) -> list[Ticket]:
+    """Record the assignment of the users who exist now, and queue every shard's training."""
+    everyone = db.execute(select(users.c.id, users.c.key).order_by(users.c.key)).all()
+    others = [user_id for user_id, _ in everyone if user_id not in placed]
+    hashed = dict(
+        zip(others, hash_shards(others, recipe.seed, recipe.shards).tolist(), strict=True)
+    )
+    shard_of = {**hashed, **placed}
+    add_members(db, generation, [key for _, key in everyone], [shard_of[u] for u, _ in everyone])
+    db.execute(
+        generations.update()
+        .where(generations.c.id == generation)
+        .values(status="staged", recipe=asdict(recipe), snapshot=snapshot)
+    )
+    numbers = range(recipe.shards)
+    db.execute(shards.insert(), [{"generation": generation, "shard": shard} for shard in numbers])
+    return [
+        queue.add_job(db, "retrain", "rebuild", "training", generation=generation, shard=shard)
+        for shard in numbers
+    ]
+
+
+def get_rebuild(deployment: Deployment, generation: int) -> Rebuild:
+    with deployment.database.read() as db:
+        found = read_generation(db, generation)
+        if found is None:
+            raise NotFoundError("There is no rebuild with this id.")
+        return _view(db, found)
+
+
+def list_rebuilds(deployment: Deployment, limit: int, before: int | None = None) -> Page[Rebuild]:
+    with deployment.database.read() as db:
+        found, following = newest_first(db, select(generations), generations.c.id, limit, before)
+        return Page(items=[_view(db, row) for row in found], next=following)
+
+
+def options_of(generation: Record) -> RebuildOptions:
+    return RebuildOptions(
+        **{name: generation.options[name] for name in RebuildOptions.model_fields}
+    )
+
+
+def _view(db: Connection, generation: Record) -> Rebuild:
+    finished = generation.status == "active" and generation.finished_at
+    status = _STATUS["retired" if finished else generation.status]
+    count = generation.recipe["shards"] if generation.recipe else None
+    trained = select(func.count(shards.c.newest_file)).where(shards.c.generation == generation.id)
+    return Rebuild(
+        id=generation.id,
+        status=status,
+        cause=generation.cause,
+        options=options_of(generation),
+        shards=count,
+        shards_trained=count if count and status == "completed" else db.scalar(trained) or 0,
+        error=generation.error,
+        created_at=generation.created_at,
+        finished_at=generation.finished_at,
+    )

@@ -1,0 +1,36 @@
+"""Starting a full training from the command line."""
+
+from collections.abc import Mapping
+
+from app.config.limits import MAX_SHARDS
+from app.errors import InvalidInputError
+from app.services.deployment import Deployment
+from app.services.training import rebuilds
+from app.services.training.rebuilds import RebuildOptions
+
+
+def start_training(
+    deployment: Deployment,
+    options: RebuildOptions,
+    actor: str,
+    assignment: Mapping[str, int] | None = None,
+) -> int:
+    """Replaces a rebuild that is under way. Returns the new one's id."""
+    with deployment.database.write() as db:
+        if assignment is None:
+            generation, ticket = rebuilds.add_rebuild(db, options, "request", actor)
+            tickets = [ticket]
+        else:
+            needed = max(assignment.values(), default=0) + 1
+            if needed > (options.shards or MAX_SHARDS):
+                raise InvalidInputError(
+                    f"The assignment uses shard {needed - 1}, but shards are numbered from 0 to"
+                    f" {(options.shards or MAX_SHARDS) - 1}. Change --shards, or the file."
+                )
+            recipe = options.recipe(needed, deployment.settings.device)
+            fixed = options.model_copy(update={"shards": recipe.shards})
+            generation = rebuilds.add_generation(db, fixed, "request", actor, assigned=True)
+            # Nobody knows what data shaped a given assignment, so it clears no erasure's trace.
+            tickets = rebuilds.stage_generation(db, generation, recipe, assignment, snapshot=0)
+    deployment.dispatcher.send(tickets)
+    return generation

@@ -1,0 +1,72 @@
+"""Waiting for an erasure or a rebuild from the command line, with or without other workers."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from sqlalchemy import select
+
+from app.db.tables import jobs
+from app.errors import UnavailableError
+from app.services.deployment import Deployment
+from app.services.erasure.read import Erasure, get_erasure
+from app.services.training import rebuilds
+from app.services.training.rebuilds import Rebuild
+
+# A running worker has its model loaded, and is usually done sooner than ours could start.
+HEAD_START_SECONDS = 1.0
+POLL_SECONDS = 0.02
+
+
+def work_until_erased(deployment: Deployment, erasure_id: str, seconds: float) -> Erasure:
+    """The erasure when it has ended, or as it is when the seconds have passed."""
+    deadline = time.monotonic() + seconds
+    erasure = _poll(deployment, erasure_id, min(deadline, time.monotonic() + HEAD_START_SECONDS))
+    if erasure.ended or time.monotonic() >= deadline:
+        return erasure
+    with _guest_worker(deployment):
+        _poll(deployment, erasure_id, deadline)
+    return get_erasure(deployment, erasure_id)
+
+
+def _poll(deployment: Deployment, erasure_id: str, deadline: float) -> Erasure:
+    while not (erasure := get_erasure(deployment, erasure_id)).ended:
+        if time.monotonic() >= deadline:
+            break
+        time.sleep(POLL_SECONDS)
+    return erasure
+
+
+def work_until_rebuilt(
+    deployment: Deployment, generation: int, progress: Callable[[Rebuild], object]
+) -> Rebuild:
+    with _guest_worker(deployment):
+        while (rebuild := rebuilds.get_rebuild(deployment, generation)).status != "completed":
+            progress(rebuild)
+            if error := rebuild.error or _stuck(deployment, generation):
+                raise UnavailableError(f"Training failed: {error}")
+            time.sleep(0.05)
+    return rebuild
+
+
+def _stuck(deployment: Deployment, generation: int) -> str | None:
+    """After the cut-over a rebuild no longer fails: workers would retry its last steps for ever."""
+    first_job = (
+        select(jobs.c.id).where(jobs.c.generation == generation).order_by(jobs.c.id).limit(1)
+    )
+    with deployment.database.read() as db:
+        error: str | None = db.scalar(
+            select(jobs.c.error).where(
+                jobs.c.status == "failed",
+                jobs.c.kind.in_(("complete", "scrub")),
+                jobs.c.id > first_job.scalar_subquery(),
+            )
+        )
+    return error
+
+
+def _guest_worker(deployment: Deployment) -> AbstractContextManager[object]:
+    # Imported late: a wait that another worker ends in time never loads torch.
+    from app.services.work.worker import Worker
+
+    return Worker(deployment, guest=True)

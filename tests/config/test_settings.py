@@ -1,0 +1,33 @@
+import re
+
+import pytest
+
+from app.config.settings import PREFIX, Settings, load_settings
+from app.errors import InvalidInputError
+from tests.support.data import REPOSITORY
+
+
+def test_the_manual_lists_exactly_the_settings():
+    manual = (REPOSITORY / "docs" / "settings.md").read_text()
+    listed = re.findall(rf"^\| `{PREFIX}(\w+)`", manual, re.MULTILINE)
+    assert sorted(listed) == sorted(name.upper() for name in Settings.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DATABASE_URL", "mysql://me:hunter2@127.0.0.1/db"),
+        ("DATABASE_URL", "postgres:hunter2"),
+        ("BROKER_URL", "amqp://me:hunter2@127.0.0.1"),
+        ("CALLBACK_URL", "http://127.0.0.1/hunter2"),
+        ("CALLBACK_SECRET", "hunter2-is-long-enough-but-not-base64"),
+        ("LEASE_SECONDS", "0"),
+        ("REFRESH_SECONDS", "nan"),
+        ("RETRY_FAILED_SECONDS", "inf"),
+    ],
+)
+def test_a_bad_setting_is_named_and_not_quoted(monkeypatch, name, value):
+    monkeypatch.setenv(PREFIX + name, value)
+    with pytest.raises(InvalidInputError, match=PREFIX + name) as refusal:
+        load_settings()
+    assert "hunter2" not in str(refusal.value)

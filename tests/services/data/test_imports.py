@@ -1,0 +1,103 @@
+import pyarrow as pa
+import pytest
+from sqlalchemy import func, select
+
+from app.db import tables
+from app.errors import ConflictError
+from app.services.data import imports
+from app.services.data.events import SCHEMA
+from app.services.data.imports import import_table
+from app.services.proof.verify import verify
+from tests.support.data import synthetic_pairs
+
+NEW = [(f"new-{user}", f"{item}-{len(user) % 2}") for user, item in synthetic_pairs(seed=1)]
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(imports, "ROWS_A_CHUNK", 200)
+    monkeypatch.setattr(imports, "LONGEST_YIELD_SECONDS", 0)
+
+
+def run_import(lab, pairs, between_chunks=lambda rows: None):
+    table = pa.Table.from_pylist([{"user_id": u, "item_id": i} for u, i in pairs], SCHEMA)
+    return import_table(lab.deployment, table, "test", between_chunks)
+
+
+def contents(lab):
+    with lab.database.read() as db:
+        counted = (tables.users, tables.interactions, tables.memberships)
+        sizes = [db.scalar(select(func.count()).select_from(table)) for table in counted]
+        return sizes, dict(db.execute(select(tables.items.c.id, tables.items.c.row_count)).all())
+
+
+def test_no_row_is_seen_until_every_row_is(trained):
+    first_user, glimpses = NEW[0][0], []
+    run_import(
+        trained,
+        NEW,
+        lambda _: glimpses.append(trained.get("/v1/export", user_id=first_user)["interactions"]),
+    )
+    assert len(glimpses) > 2
+    assert not any(glimpses)
+    assert trained.get("/v1/export", user_id=first_user)["interactions"]
+
+
+def test_an_interrupted_import_changes_nothing(trained):
+    before = contents(trained)
+    chunks = iter(range(99))
+
+    def interrupt(_):
+        if next(chunks) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_import(trained, [("user-1", "a new item"), *NEW], interrupt)
+    assert contents(trained) == before
+
+
+def test_an_import_that_stalled_is_undone_and_cannot_go_on(trained, monkeypatch):
+    before = contents(trained)
+    monkeypatch.setattr(imports, "LEASE_SECONDS", -1)
+    with pytest.raises(ConflictError, match="stalled"):
+        run_import(trained, NEW, lambda _: imports.discard_dead_imports(trained.deployment))
+    assert contents(trained) == before
+
+
+def test_an_erasure_completes_during_an_import_and_holds_against_it(trained):
+    early, late = NEW[0][0], NEW[-1][0]
+    erasures = []
+
+    def erase_once(_):
+        if not erasures:
+            erasures.append(trained.erase(user_ids=[early, late, "user-1"]))
+
+    outcome = run_import(trained, NEW, erase_once)
+    assert outcome.suppressed == sum(user == late for user, _ in NEW)
+    for user in (early, late):
+        assert trained.get("/v1/export", user_id=user)["interactions"] == []
+    # The release that was trained meanwhile holds none of the import, and can still be redone.
+    assert trained.get("/v1/model")["users"] == len({user for user, _ in synthetic_pairs()}) - 1
+    assert verify(trained.deployment).verdict == "equal"
+
+
+def test_an_item_that_an_erasure_deleted_during_an_import_is_stored_again(lab):
+    erasures = []
+
+    def erase_once(_):
+        if not erasures:
+            erasures.append(lab.post("/v1/erasures", user_ids=["early"]))
+
+    run_import(lab, [("early", "rare"), *NEW, ("late", "rare")], erase_once)
+    assert erasures[0]["rows_deleted"] == 1
+    assert contents(lab)[1]["rare"] == 1
+
+
+def test_importing_twice_or_with_repeats_stores_each_pair_once(lab):
+    for _ in range(2):
+        run_import(lab, NEW + NEW[::-1])
+    assert contents(lab)[0][1] == len(NEW)
+
+
+def test_an_empty_table_imports_nothing(sqlite_lab):
+    assert run_import(sqlite_lab, []).accepted == 0

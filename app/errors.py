@@ -27,3 +27,13 @@ class UnavailableError(UnlearndError):
 class NotTrainedError(ConflictError):
     def __init__(self) -> None:
         super().__init__("Nothing is trained yet. Run `unlearnd train` first.")
+
+
+class NewerFormatError(UnavailableError):
+    """A later unlearnd wrote it. Another replica or worker may be able to read it."""
+
+    def __init__(self, what: str, found: object, known: object) -> None:
+        super().__init__(
+            f"{what} was written by a newer unlearnd: it has version {found}, and this one reads"
+            f" up to {known}. Upgrade this one."
+        )

@@ -12,7 +12,9 @@ from safetensors import SafetensorError
 from app.artifacts.store import Store
 from app.core.manifest import FileEntry
 from app.core.models.base import Weights
+from app.core.recipe import Recipe
 from app.core.submodel import SubModel
+from app.errors import NewerFormatError
 
 WEIGHT_PREFIX = "weights."
 
@@ -51,8 +53,11 @@ def encode(tensors: Weights) -> bytes:
     return safetensors.torch.save(tensors)
 
 
-def load(store: Store, entry: FileEntry) -> Weights | None:
+def load(store: Store, entry: FileEntry, recipe: Recipe) -> Weights | None:
     """None if the file is missing, or is not the one that the entry describes."""
+    if entry.trainer_version > recipe.trainer_version:
+        what = f"The model file {entry.file}"
+        raise NewerFormatError(what, entry.trainer_version, recipe.trainer_version)
     content = store.read(entry.file)
     if content is None:
         return None

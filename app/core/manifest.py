@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from app.core.balance import balance
 from app.core.recipe import Recipe
 
+FORMAT = 1
+
 
 class FileEntry(BaseModel, frozen=True):
     file: str
@@ -24,7 +26,7 @@ class ShardEntry(FileEntry, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format: int = 1
+    format: int = FORMAT
     generation: int
     # Every erasure up to this revision is in every file.
     revision: int

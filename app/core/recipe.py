@@ -12,9 +12,9 @@ CombinerName = Literal["logistic", "attention", "mean"]
 MassName = Literal["interactions", "users"]
 DeviceName = Literal["cpu", "cuda"]
 
-# Raise it with any change that alters trained bits: the next round then retrains every shard.
+# Raise a model's with any change that alters its bits: the next round then retrains every shard.
 # Only a higher number does, or old and new workers would undo each other during an upgrade.
-TRAINER_VERSION = 1
+TRAINER_VERSIONS: dict[ModelName, int] = {"svd": 1, "wmf": 1, "dmf": 1, "lightgcn": 1}
 
 USERS_PER_SHARD = 600
 MAX_DEFAULT_SHARDS = 50
@@ -29,6 +29,10 @@ class Recipe:
     mass: MassName = "interactions"
     seed: int = 0
     device: DeviceName = "cpu"
+
+    @property
+    def trainer_version(self) -> int:
+        return TRAINER_VERSIONS[self.model]
 
 
 def default_shards(users: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, or_, select, tuple_
 
-from app.core.recipe import TRAINER_VERSION, Recipe
+from app.core.recipe import Recipe
 from app.db.sql import Clock, among, among_given
 from app.db.state import Record
 from app.db.tables import files, generations, hits, memberships, shards
@@ -80,7 +80,8 @@ def holds_erased_data(through: int | ColumnElement[int]) -> ColumnElement[bool]:
 
 def stale_shards(db: Connection, generation: int, revision: int) -> Sequence[int]:
     """The shards that must be retrained before a release of this revision."""
-    given = {"generation": generation, "through": revision, "trainer": TRAINER_VERSION}
+    trainer = recipe_of(db, generation).trainer_version
+    given = {"generation": generation, "through": revision, "trainer": trainer}
     return db.scalars(_STALE_SHARDS, given).all()
 
 

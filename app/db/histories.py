@@ -4,11 +4,12 @@ import json
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, ColumnElement, Select, Text, any_, bindparam, cast, func, select
+from sqlalchemy import Select, Text, bindparam, cast, func, select
 
 from app.db.database import Database
 from app.db.loop_query import LoopQuery
 from app.db.rows import COMMITTED
+from app.db.sql import among_given
 from app.db.tables import interactions, items, memberships, state, users
 
 
@@ -27,16 +28,13 @@ class Counters(NamedTuple):
 
 class HistoryReader:
     def __init__(self, database: Database) -> None:
-        self._is_sqlite = database.is_sqlite
         self._query = LoopQuery(database, _query(database.is_sqlite))
 
     async def read(
         self, user_ids: Collection[str], generation: int
     ) -> tuple[Counters, dict[str, History]]:
         """Unknown users are left out."""
-        ids = list(user_ids)
-        wanted = json.dumps(ids, ensure_ascii=False) if self._is_sqlite else ids
-        found = await self._query.run({"wanted": wanted, "generation": generation})
+        found = await self._query.run({"wanted": user_ids, "generation": generation})
         return Counters(*found[0][3:]), {
             user: History(json.loads(listed or "[]"), shard)
             for user, shard, listed, *_ in found
@@ -50,19 +48,15 @@ def _query(sqlite: bool) -> Select[*tuple[Any, ...]]:
     shard = select(memberships.c.shard).where(
         memberships.c.user_key == users.c.key, memberships.c.generation == bindparam("generation")
     )
-    wanted: ColumnElement[bool]
     if sqlite:
         history = select(func.json_group_array(items.c.id)).where(owned, its_item)
-        ids = func.json_each(bindparam("wanted")).table_valued("value")
-        wanted = users.c.id.in_(select(ids.c.value))
     else:
         # Not a join: PostgreSQL would rather hash all items than look a few hundred up.
         item_id = select(items.c.id).where(its_item).scalar_subquery()
         history = select(cast(func.json_agg(item_id), Text)).where(owned)
-        wanted = users.c.id == any_(bindparam("wanted", type_=ARRAY(Text)))
     return select(
         users.c.id,
         shard.scalar_subquery(),
         history.scalar_subquery(),
         *(state.c[name] for name in Counters._fields),
-    ).select_from(state.outerjoin(users, wanted))
+    ).select_from(state.outerjoin(users, among_given(users.c.id, "wanted")))

@@ -13,6 +13,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from app.db.database import Database
+from app.db.sql import as_sqlalchemy_errors
 
 # With a write-ahead log, a reader waits for no writer. It only waits while a log is recovered.
 SQLITE_PATIENCE_SECONDS = 1
@@ -28,26 +29,32 @@ class LoopQuery:
     def __init__(self, database: Database, query: Select[*tuple[Any, ...]]) -> None:
         self._database = database
         dialect = database.engine.dialect
-        self._sql = str(
-            query.compile(
-                dialect=sqlite.dialect(paramstyle="named") if database.is_sqlite else dialect
-            )
+        compiled = query.compile(
+            dialect=sqlite.dialect(paramstyle="named") if database.is_sqlite else dialect
         )
+        self._sql = str(compiled)
+        self._converters = {
+            name: parameter.type.dialect_impl(dialect).bind_processor(dialect)
+            for name, parameter in compiled.binds.items()
+        }
         self._sqlite: sqlite3.Connection | None = None
         self._postgres: psycopg.AsyncConnection[Any] | None = None
         event.listen(database.engine, "engine_disposed", lambda _: self._close())
 
     async def run(self, values: dict[str, Any]) -> Tuples:
         """One call at a time."""
+        values = {
+            name: convert(value) if (convert := self._converters[name]) else value
+            for name, value in values.items()
+        }
         try:
-            if self._database.is_sqlite:
-                return self._on_sqlite(values)
-            return await self._on_postgres(values)
-        except (sqlite3.Error, psycopg.Error) as error:
+            with as_sqlalchemy_errors(self._database.engine.dialect, self._sql):
+                if self._database.is_sqlite:
+                    return self._on_sqlite(values)
+                return await self._on_postgres(values)
+        except DBAPIError:
             self._close()
-            # As SQLAlchemy does for its own statements, so that callers see one kind of error.
-            kind = self._database.engine.dialect.loaded_dbapi.Error
-            raise DBAPIError.instance(self._sql, None, error, kind) from None
+            raise
 
     def _on_sqlite(self, values: dict[str, Any]) -> Tuples:
         self._sqlite = self._sqlite or sqlite3.connect(

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from sqlalchemy import Connection, Text, cast, select
 
-from app.core.manifest import Manifest
+from app.core.manifest import FORMAT, Manifest
+from app.core.versions import refuse_newer
 from app.db.tables import releases, shards, state
 
 _CURRENT = select(releases.c.id, cast(releases.c.manifest, Text)).join(
@@ -21,6 +22,7 @@ def current_manifest(db: Connection) -> tuple[int, Manifest] | None:
 @lru_cache(maxsize=1)
 def _parsed(manifest: str) -> Manifest:
     """An erasure reads the same manifest several times. It holds no id."""
+    refuse_newer("The current release", manifest, FORMAT)
     return Manifest.model_validate_json(manifest)
 
 

@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -117,15 +118,18 @@ def bulk_insert(db: Connection, table: Table, rows: pa.Table) -> None:
     content = io.BytesIO()
     pyarrow.csv.write_csv(rows, content, pyarrow.csv.WriteOptions(include_header=False))
     cursor: Any = db.connection.cursor()
-    statement, driver_error = (
-        f"COPY {target} FROM STDIN (FORMAT csv)",
-        db.dialect.loaded_dbapi.Error,
-    )
+    statement = f"COPY {target} FROM STDIN (FORMAT csv)"
+    with as_sqlalchemy_errors(db.dialect, statement), cursor, cursor.copy(statement) as copy:
+        copy.write(content.getbuffer())
+
+
+@contextmanager
+def as_sqlalchemy_errors(dialect: Dialect, statement: str) -> Iterator[None]:
+    """Around a call straight to the driver, so that callers see one kind of error."""
+    driver_error = dialect.loaded_dbapi.Error
     try:
-        with cursor, cursor.copy(statement) as copy:
-            copy.write(content.getbuffer())
+        yield
     except driver_error as error:
-        # As SQLAlchemy does for its own statements, so that callers see one kind of error.
         raise DBAPIError.instance(statement, None, error, driver_error) from None
 
 

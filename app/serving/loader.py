@@ -41,7 +41,7 @@ class Loader:
 
     def ranker(self, manifest: Manifest) -> Ranker:
         ensemble = self.ensemble(manifest.shards, manifest.recipe)
-        (weights,) = self._read([manifest.combiner])
+        (weights,) = self._read([manifest.combiner], manifest.recipe)
         return Ranker(ensemble, weights, manifest.recipe)
 
     def ensemble(self, entries: Sequence[FileEntry], recipe: Recipe) -> Ensemble:
@@ -52,15 +52,15 @@ class Loader:
                 return held.ensemble
             loaded = dict(zip(held.names, held.ensemble.sub_models, strict=True)) if held else {}
             new = [entry for entry in entries if entry.file not in loaded]
-            for entry, tensors in zip(new, self._read(new), strict=True):
+            for entry, tensors in zip(new, self._read(new, recipe), strict=True):
                 loaded[entry.file] = model_file.unpack(tensors)
             previous = held.ensemble if held else None
             ensemble = Ensemble([loaded[name] for name in names], recipe, previous)
             self._held = _Held(names, recipe, ensemble)
             return ensemble
 
-    def _read(self, entries: Sequence[FileEntry]) -> list[Weights]:
-        found = {entry.file: model_file.load(self._store, entry) for entry in entries}
+    def _read(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Weights]:
+        found = {entry.file: model_file.load(self._store, entry, recipe) for entry in entries}
         if damaged := [name for name, tensors in found.items() if tensors is None]:
             with self._database.write() as db:
                 report_damage(db, damaged)

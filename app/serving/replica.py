@@ -22,6 +22,7 @@ from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import erasures, releases, replicas, state
 from app.errors import UnavailableError
+from app.runtime.logs import describe_error
 from app.runtime.periodic import Periodic
 from app.serving.loader import Loader
 from app.serving.served import Served, prepare
@@ -68,6 +69,8 @@ class Replica:
         self._swapping = threading.Lock()
         self._lease_ends = 0.0
         self._failing_since: float | None = None
+        # Why the last swap failed.
+        self._obstacle = ""
         # The furthest that any poll has seen. Only a restore takes the database below it.
         self.ledger_position = 0
         # Called from the polling thread when erasures have ended.
@@ -168,7 +171,9 @@ class Replica:
         if now.release is None or (served is None and self._awaits_first_release):
             return None
         if served is None or served.manifest.revision < now.floor:
-            raise UnavailableError("This replica has not yet loaded a current release.")
+            raise UnavailableError(
+                f"This replica has not yet loaded a current release. {self._obstacle}".strip()
+            )
         if served.catalogue_version == now.catalogue_version:
             return served
         return await asyncio.to_thread(self._follow_catalogue, served, now.catalogue_version)
@@ -195,6 +200,19 @@ class Replica:
 
     def _swap(self) -> None:
         started = time.monotonic()
+        try:
+            self._load_current(started)
+        except Exception as error:
+            self._failing_since = self._failing_since or started
+            self._obstacle = describe_error(error)
+            # Serve the old release for a while, but do not hold an erasure up for ever.
+            if started - self._failing_since > self._lease_seconds:
+                self._drop()
+            time.sleep(IDLE_POLL_SECONDS)
+            raise
+        self._failing_since, self._obstacle = None, ""
+
+    def _load_current(self, started: float) -> None:
         with self._database.read() as db:
             current = current_manifest(db)
         if current is None:
@@ -206,20 +224,11 @@ class Replica:
             return
         if served and release <= served.release:
             self._replay_ledger()
-        try:
-            ranker = self._loader.ranker(manifest)
-        except Exception:
-            self._failing_since = self._failing_since or started
-            # Serve the old release for a while, but do not hold an erasure up for ever.
-            if started - self._failing_since > self._lease_seconds:
-                self._drop()
-            time.sleep(IDLE_POLL_SECONDS)
-            raise
+        ranker = self._loader.ranker(manifest)
         with self._swapping:
             self._served = prepare(
                 self._database, self._keyring, release, manifest, ranker, self._served
             )
-        self._failing_since = None
         self._awaits_first_release = False
         log.info("release loaded", release=release, seconds=round(time.monotonic() - started, 3))
 

@@ -5,6 +5,9 @@ import random
 import pytest
 
 from app.artifacts import model_file
+from app.core.combine import COMBINERS
+from app.core.models import MODELS
+from app.core.recipe import Recipe
 from app.services.proof.verify import verify
 from app.services.work import retrain
 from tests.support.data import synthetic_pairs, write_pairs
@@ -84,13 +87,10 @@ def test_the_comparison_notices_a_skipped_retrain(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [
-        {"model": "wmf"},
-        {"model": "dmf"},
-        {"model": "lightgcn"},
+        *({"model": name} for name in MODELS),
+        *({"combiner": name} for name in COMBINERS if name != Recipe.combiner),
         {"partition": "bkm"},
         {"mass": "users"},
-        {"combiner": "attention"},
-        {"combiner": "mean"},
     ],
     ids=lambda options: "-".join(options.values()),
 )

@@ -1,5 +1,6 @@
 from collections import Counter
 
+from app.core.recipe import TRAINER_VERSIONS
 from app.db.releases import current_manifest
 from app.services.proof.verify import verify
 from app.services.work.schedule import schedule
@@ -54,8 +55,7 @@ def test_a_burst_costs_one_retrain_a_shard(trained):
 
 
 def test_the_first_round_of_a_new_trainer_version_retrains_every_shard(trained, monkeypatch):
-    for module in ("app.db.generations", "app.services.work.uploads"):
-        monkeypatch.setattr(f"{module}.TRAINER_VERSION", 1000)
+    monkeypatch.setitem(TRAINER_VERSIONS, trained.get("/v1/model")["recipe"]["model"], 1000)
     trained.erase(user_ids=["user-1"])
     assert retrained_shards(trained) == {0: 1, 1: 1, 2: 1}
     with trained.database.read() as db:

@@ -1,4 +1,7 @@
-"""Adam over named tensors. `torch.optim` would load torch's compiler into each worker."""
+"""Adam over named tensors.
+
+`torch.optim.Adam` corrects the bias before it adds epsilon, and so trains other bits.
+"""
 
 from collections.abc import Callable
 

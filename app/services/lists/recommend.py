@@ -54,7 +54,7 @@ def make_replica(deployment: Deployment) -> Replica:
 
 
 class Recommender:
-    """For one event loop. The requests that arrive together share one database read."""
+    """For one event loop. On PostgreSQL, the requests that arrive together share one read."""
 
     def __init__(self, deployment: Deployment, replica: Replica) -> None:
         self._replica = replica

@@ -12,6 +12,7 @@ import structlog
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection, func, select
 
+from app.core.versions import refuse_newer
 from app.db import tables
 from app.db.sql import among
 from app.db.state import Record, raise_floor, read_state
@@ -25,6 +26,7 @@ from app.services.proof.receipts import StoredReceipt
 
 log = structlog.get_logger()
 
+FORMAT = 1
 _NAME = re.compile(r"\d{12}\.json")
 
 
@@ -44,8 +46,10 @@ class LoggedLift(BaseModel):
     erased_by: float
 
 
-class Entry(BaseModel):
-    format: int = 1
+class Entry(BaseModel, extra="forbid"):
+    """An unknown field may be a removal, which must never be skipped."""
+
+    format: int = FORMAT
     fingerprint: str = ""
     erasures: list[LoggedErasure] = []
     lifts: list[LoggedLift] = []
@@ -99,6 +103,7 @@ def catch_up(deployment: Deployment) -> None:
     entries: list[Entry] = []
     while (content := deployment.ledger.read(name := _name(first + len(entries)))) is not None:
         try:
+            refuse_newer(f"Ledger entry {name}", content, FORMAT)
             entries.append(Entry.model_validate_json(content))
         except ValidationError:
             raise ConflictError(f"Ledger entry {name} is damaged. Restore it.") from None

@@ -10,7 +10,7 @@ from jwt.algorithms import OKPAlgorithm
 from pydantic import BaseModel, Field
 
 from app.config.keyring import Keyring
-from app.errors import UnlearndError
+from app.errors import NewerFormatError, UnlearndError
 
 FORMAT = 1
 Statement = Literal["receipt", "head"]
@@ -59,6 +59,8 @@ def check(signed: Signed, key: PublicKey, statement: Statement = "receipt") -> d
     # As text, because in Python 1 == 1.0 == True.
     if json.dumps(claims, sort_keys=True) != json.dumps(signed.claims, sort_keys=True):
         raise BadReceiptError(f"{name} was changed: its claims are not the signed ones.")
+    if claims["format"] > FORMAT:
+        raise NewerFormatError(name, claims["format"], FORMAT)
     if claims.get("type") != statement:
         raise BadReceiptError(f"{name} is not a {statement}.")
     return claims

@@ -16,7 +16,7 @@ from app.core.ensemble import Ensemble
 from app.core.manifest import FileEntry, Manifest, ShardEntry
 from app.core.models.base import Weights
 from app.core.probes import probe_users
-from app.core.recipe import TRAINER_VERSION
+from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.submodel import SubModel, train_sub_model
 from app.db.erasures import UNFINISHED
@@ -105,7 +105,7 @@ def _check_release(
 ) -> list[Finding]:
     # All at once, because a refresh deletes the files that it replaces.
     stored = {
-        entry.file: model_file.load(deployment.models, entry)
+        entry.file: model_file.load(deployment.models, entry, manifest.recipe)
         for entry in (*manifest.shards, manifest.combiner)
     }
     checked = []
@@ -131,7 +131,8 @@ def _check_release(
         manifest.recipe,
     )
     served = stored[manifest.combiner.file]
-    combiner = _compare("combiner", manifest.combiner, served, weights, "cpu")
+    on_cpu = replace(manifest.recipe, device="cpu")
+    combiner = _compare("combiner", manifest.combiner, served, weights, on_cpu)
     if served is not None and combiner.verdict == "mismatch" and _only_undecided(findings):
         combiner.verdict, combiner.reason = "undecided", "Its sub-models could not be decided."
     return [*findings, combiner]
@@ -163,7 +164,7 @@ def _check_shard(
         reason = f"It was trained on {entry.interactions} interactions; {rows.interactions} remain."
         finding = Finding(part=part, verdict="mismatch", reason=reason)
     else:
-        finding = _compare(part, entry, served, model_file.pack(sub_model), recipe.device)
+        finding = _compare(part, entry, served, model_file.pack(sub_model), recipe)
     pairs = [
         (rows.user_ids[user], item)
         for user in probe_users(rows, recipe).tolist()
@@ -173,14 +174,14 @@ def _check_shard(
 
 
 def _compare(
-    part: str, entry: FileEntry, served: Weights | None, retrained: Weights, device: str
+    part: str, entry: FileEntry, served: Weights | None, retrained: Weights, recipe: Recipe
 ) -> Finding:
     if served is None:
         reason = f"Its file {entry.file} is missing, or is not the one in the manifest."
         return Finding(part=part, verdict="mismatch", reason=reason)
     if model_file.digest_of(retrained) == entry.digest:
         return Finding(part=part, verdict="equal")
-    here = {**model_file.this_platform(device), "trainer": str(TRAINER_VERSION)}
+    here = {**model_file.this_platform(recipe.device), "trainer": str(recipe.trainer_version)}
     there = {**entry.platform, "trainer": str(entry.trainer_version)}
     differences = [f"{key} {there.get(key)}" for key in here if here[key] != there.get(key)]
     return Finding(

@@ -43,7 +43,7 @@ def publish(attempt: Attempt) -> None:
         revision=job.revision,
         recipe=recipe,
         shards=entries,
-        combiner=FileEntry(**describe(weights, job.revision, "cpu")),
+        combiner=FileEntry(**describe(weights, job.revision, recipe, "cpu")),
     )
     with finishing_with_file(attempt, manifest.combiner, weights) as db:
         # A refresh may have replaced one of them meanwhile, and it was deleted as unused.

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, literal, select
 from app.artifacts import model_file
 from app.core.manifest import FileEntry
 from app.core.models.base import Weights
-from app.core.recipe import TRAINER_VERSION
+from app.core.recipe import Recipe
 from app.db.generations import holds_erased_data
 from app.db.jobs import LeaseLostError
 from app.db.sql import Clock, among
@@ -19,13 +19,13 @@ from app.db.tables import files, probes, users
 from app.services.work.attempt import Attempt, OvertakenError
 
 
-def describe(tensors: Weights, revision: int, device: str) -> dict[str, Any]:
+def describe(tensors: Weights, revision: int, recipe: Recipe, device: str) -> dict[str, Any]:
     """The fields of a new file's `FileEntry`."""
     return {
         "file": f"{uuid4().hex}.safetensors",
         "digest": model_file.digest_of(tensors),
         "revision": revision,
-        "trainer_version": TRAINER_VERSION,
+        "trainer_version": recipe.trainer_version,
         "platform": model_file.this_platform(device),
     }
 

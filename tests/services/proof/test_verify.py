@@ -7,12 +7,12 @@ import torch
 from sqlalchemy import select
 from typer.testing import CliRunner
 
-from app import process
 from app.artifacts import model_file
 from app.cli.main import cli
 from app.db.releases import current_manifest
 from app.db.tables import interactions, releases, state, users
 from app.errors import ConflictError
+from app.services import startup
 from app.services.proof.verify import verify
 from app.services.training.assignment import read_assignment
 from app.services.work.schedule import schedule
@@ -27,7 +27,7 @@ def command(trained, monkeypatch):
     monkeypatch.setenv("UNLEARND_HOME", str(settings.home))
     monkeypatch.setenv("UNLEARND_DATABASE_URL", settings.database_url or "")
     # Later tests would log to the runner's closed stream.
-    monkeypatch.setattr(process, "configure_logging", lambda level: None)
+    monkeypatch.setattr(startup, "configure_logging", lambda level: None)
 
     def run(*arguments):
         result = CliRunner().invoke(cli, ["verify", "--wait=0", "--json", *arguments])

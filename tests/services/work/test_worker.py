@@ -2,6 +2,8 @@
 
 import errno
 import threading
+import time
+from dataclasses import replace
 
 import pytest
 
@@ -31,7 +33,7 @@ def erasure_of(lab, accepted):
 
 
 @pytest.mark.parametrize("dies_after_upload", [False, True])
-def test_a_late_upload_is_never_published_and_is_swept(trained, monkeypatch, dies_after_upload):
+def test_a_late_upload_is_never_published_and_is_deleted(trained, monkeypatch, dies_after_upload):
     store, late = trained.deployment.models, []
     create = store.create
 
@@ -117,26 +119,21 @@ def test_a_worker_that_cannot_drain_in_time_hands_its_job_back(trained, monkeypa
 
 
 def test_heartbeats_keep_a_job_that_outlasts_its_lease(database, tmp_path, monkeypatch):
-    def lease_end():
-        with lab.database.read() as db:
-            return db.execute(jobs.select().where(jobs.c.status == "running")).one().lease_ends_at
-
-    def upload_after_a_heartbeat(name, content):
+    def upload_after_two_leases(name, content):
         monkeypatch.undo()
-        first = lease_end()
-        wait_until(lambda: lease_end() > first)
-        renewed.set()
+        time.sleep(2 * lease)
         lab.deployment.models.create(name, content)
 
-    renewed = threading.Event()
-    with lab_on(database, tmp_path, lease_seconds=5) as lab:
+    lease = 2
+    with lab_on(database, tmp_path) as lab:
         lab.add(synthetic_pairs())
         lab.train(shards=2)
-        monkeypatch.setattr(lab.deployment.models, "create", upload_after_a_heartbeat)
-        lab.post("/v1/erasures", user_ids=["user-1"])
+        monkeypatch.setattr(lab.deployment.models, "create", upload_after_two_leases)
+        accepted = lab.post("/v1/erasures", user_ids=["user-1"])
         lab.replica.stop()
-        lab.worker.start()
-        try:
-            wait_until(renewed.is_set, what="a heartbeat")
-        finally:
-            lab.worker.stop()
+        settings = lab.deployment.settings.model_copy(update={"lease_seconds": lease})
+        with Worker(replace(lab.deployment, settings=settings)):
+            wait_until(lambda: erasure_of(lab, accepted)["status"] == "completed")
+        (retrain,) = lab.get("/v1/jobs", kind="retrain", cause="erasure")["items"]
+        assert (retrain["attempts"], retrain["error"]) == (1, None)
+        assert retrain["timings"]["write"] > lease

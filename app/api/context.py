@@ -6,12 +6,11 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from app.api.metrics import Metrics
-from app.api.right_of_way import RightOfWay
 from app.services.admin.keys import KeyChecker
 from app.services.deployment import Deployment
 from app.services.erasure.accept import ErasureBatcher
 from app.services.erasure.read import Erasure, get_erasure
-from app.services.lists.recommend import ListRequest, Recommendations, Recommender, make_replica
+from app.services.lists.recommend import Recommender, make_replica
 
 
 class ApiContext:
@@ -21,15 +20,10 @@ class ApiContext:
         self.key_checker = KeyChecker(deployment)
         self.recommender = Recommender(deployment, self.replica)
         self.erasure_batcher = ErasureBatcher(deployment)
-        self._right_of_way = RightOfWay(deployment.database)
         self.metrics = Metrics(deployment, self.replica)
         self.draining = False
         self._long_polls: set[asyncio.Future[None]] = set()
         self.replica.on_outcomes = self._wake_long_polls
-
-    async def recommend(self, request: ListRequest) -> Recommendations:
-        with self._right_of_way:
-            return await self.recommender.recommend(request)
 
     def drain(self) -> None:
         """On SIGTERM: long polls end, and the load balancer is told to look elsewhere."""

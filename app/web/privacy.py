@@ -99,7 +99,7 @@ def download_own_data(context: Context, user_id: UserId, body: Download) -> User
 
 @router.get("/privacy/recommendations")
 async def read_own_recommendations(context: Context, user_id: UserId) -> Recommendations:
-    return await context.recommend(ListRequest(user_id, n=RECOMMENDATIONS_SHOWN))
+    return await context.recommender.recommend(ListRequest(user_id, n=RECOMMENDATIONS_SHOWN))
 
 
 @router.get("/privacy/erasures")

@@ -88,7 +88,7 @@ class Lab:
         """Each one's answer, as if their requests had arrived at once."""
 
         async def together():
-            asked = map(self.site.state.context.recommend, asks)
+            asked = map(self.site.state.context.recommender.recommend, asks)
             return await asyncio.gather(*asked, **options)
 
         return asyncio.run(together())

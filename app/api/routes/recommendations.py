@@ -48,13 +48,15 @@ async def get_recommendations(
     context: Context, query: Annotated[UserQuery, Query()]
 ) -> Recommendations:
     """The best items that the user has not seen. An unknown or erased user gets popular ones."""
-    return await context.recommend(ListRequest(query.user_id, n=query.n, offset=query.offset))
+    return await context.recommender.recommend(
+        ListRequest(query.user_id, n=query.n, offset=query.offset)
+    )
 
 
 @router.post(PATH)
 async def query_recommendations(context: Context, body: RecommendationRequest) -> Recommendations:
     """The same for a user or an anonymous history, with items to leave out or to choose from."""
-    return await context.recommend(
+    return await context.recommender.recommend(
         ListRequest(
             body.user_id,
             body.history or (),

@@ -20,7 +20,10 @@ def test_other_routes_are_answered_while_recommendations_queue(trained):
     async def race():
         transport = httpx.ASGITransport(trained.site)
         async with httpx.AsyncClient(transport=transport, base_url="http://lab") as client:
-            queue = [asyncio.create_task(trained.site.state.context.recommend(a)) for a in REQUESTS]
+            queue = [
+                asyncio.create_task(trained.site.state.context.recommender.recommend(a))
+                for a in REQUESTS
+            ]
             await asyncio.wait(queue, return_when=asyncio.FIRST_COMPLETED)
             assert (await client.get("/healthz")).is_success
             assert sum(task.done() for task in queue) < 20

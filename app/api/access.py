@@ -1,6 +1,5 @@
 """Who may call a route, and how often."""
 
-import asyncio
 import time
 from collections import Counter
 from typing import Annotated, Any
@@ -17,14 +16,14 @@ class AccessChecker:
     """Checks the key of every request under /v1, before its body is read."""
 
     def __init__(self, context: ApiContext) -> None:
-        self._context = context
+        self._keys = context.key_checker
         self._rate = context.deployment.settings.rate_limit
         self._second = 0
         self._requests: Counter[str] = Counter()
 
     async def admit(self, authorization: str) -> Caller:
         scheme, _, key = authorization.partition(" ")
-        caller = await self._recognise(key.strip()) if scheme.lower() == "bearer" else None
+        caller = await self._keys.recognise(key.strip()) if scheme.lower() == "bearer" else None
         if caller is None:
             raise HTTPException(
                 401,
@@ -41,13 +40,6 @@ class AccessChecker:
             self._second, self._requests = second, Counter()
         self._requests[caller.actor] += 1
         return self._requests[caller.actor]
-
-    async def _recognise(self, key: str) -> Caller | None:
-        key_checker, counters = self._context.key_checker, self._context.replica.state
-        version = counters.keys_version if counters else -1
-        return key_checker.remembered(key, version) or await asyncio.to_thread(
-            key_checker.look_up, key, version
-        )
 
 
 class Needs(HTTPBearer):

@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from app.api import problems
+from app.api.bodies import check_objects
 from app.api.context import ApiContext
 from app.api.direct import DirectRecommendations
 from app.api.middleware import RequestMiddleware
+from app.api.queries import QueryChecker
 from app.api.routes import (
     erasures,
     health,
@@ -23,6 +25,7 @@ from app.api.routes import (
     receipts,
     recommendations,
 )
+from app.api.writes import QUEUE_WRITES
 from app.services.deployment import Deployment
 
 # The busiest first, because routes are tried in order.
@@ -58,6 +61,7 @@ def create_api(deployment: Deployment) -> FastAPI:
         version=version("unlearnd"),
         description=DESCRIPTION,
         lifespan=lifespan,
+        dependencies=[Depends(QueryChecker()), Depends(check_objects), QUEUE_WRITES],
         redirect_slashes=False,
         redoc_url=None,
         # Its spans would hold query strings, and so user ids.

@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 
 from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
 
 from app.api.metrics import Metrics
 from app.services.admin.keys import KeyChecker
@@ -17,7 +18,7 @@ class ApiContext:
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
         self.replica = make_replica(deployment)
-        self.key_checker = KeyChecker(deployment)
+        self.key_checker = KeyChecker(deployment, self.replica)
         self.recommender = Recommender(deployment, self.replica)
         self.erasure_batcher = ErasureBatcher(deployment)
         self.metrics = Metrics(deployment, self.replica)
@@ -39,7 +40,7 @@ class ApiContext:
             news = loop.create_future()
             self._long_polls.add(news)
             try:
-                erasure = await asyncio.to_thread(get_erasure, self.deployment, erasure_id)
+                erasure = await run_in_threadpool(get_erasure, self.deployment, erasure_id)
                 if erasure.ended or self.draining or loop.time() >= deadline:
                     return erasure
                 await asyncio.wait([news], timeout=deadline - loop.time())

@@ -3,14 +3,20 @@
 Those take nearly as long as the ranking. Whatever is to be refused goes the usual way.
 """
 
+from typing import cast
 from urllib.parse import parse_qsl
 
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from pydantic import ValidationError
-from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.context import ApiContext
+from app.api.queries import QueryRule
 from app.api.routes.recommendations import PATH, SCOPE, UserQuery, get_recommendations, router
+
+_ROUTE = cast(APIRoute, router.routes[0])
+_RULE = QueryRule(_ROUTE)
 
 
 class DirectRecommendations:
@@ -25,11 +31,9 @@ class DirectRecommendations:
         if query is None:
             await self._app(scope, receive, send)
             return
-        scope["route"] = router.routes[0]
-        body = to_json(await get_recommendations(self._context, query))
-        headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        scope["route"] = _ROUTE
+        answer = await get_recommendations(self._context, query)
+        await answer(scope, receive, send)
 
 
 def _acceptable_query(scope: Scope) -> UserQuery | None:
@@ -38,7 +42,9 @@ def _acceptable_query(scope: Scope) -> UserQuery | None:
     if not scope["state"]["caller"].may(SCOPE):
         return None
     fields = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
+    excluded = [value for name, value in fields if name == "exclude"]
     try:
-        return UserQuery.model_validate(dict(fields))
-    except ValidationError:
+        _RULE.check([name for name, _ in fields])
+        return UserQuery.model_validate({**dict(fields), "exclude": excluded})
+    except (RequestValidationError, ValidationError):
         return None

@@ -5,7 +5,15 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import Path, Query
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    GetCoreSchemaHandler,
+    WithJsonSchema,
+)
+from pydantic_core import CoreSchema
 
 from app.config import limits
 
@@ -52,8 +60,24 @@ Wait = Annotated[
 ]
 
 
+def _stop_lists_at_first_error(schema: Any) -> None:
+    """A batch has its mistake in every element, and reporting them all would take seconds."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "list":
+            schema["fail_fast"] = True
+        schema = [part for key, part in schema.items() if key not in ("metadata", "default")]
+    for part in schema if isinstance(schema, list | tuple) else ():
+        _stop_lists_at_first_error(part)
+
+
 class Body(BaseModel, extra="forbid"):
     """A misspelt field is refused: ignoring `dryrun` would erase for real."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(source)
+        _stop_lists_at_first_error(schema)
+        return schema
 
 
 def example(*bodies: dict[str, Any]) -> Any:

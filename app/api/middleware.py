@@ -9,9 +9,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.access import AccessChecker
+from app.api.bodies import limited
 from app.api.context import ApiContext
 from app.api.problems import problem, problem_for
-from app.config.limits import MAX_BODY_BYTES
 
 _ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]
 _UNLOGGED = ("/healthz", "/readyz", "/metrics")
@@ -71,19 +71,4 @@ class RequestMiddleware:
         if scope["path"].startswith("/v1"):
             caller = await self._access.admit(headers.get("authorization", ""))
             scope.setdefault("state", {})["caller"] = caller
-        _check_size(int(headers.get("content-length", 0)))
-        received = 0
-
-        async def receive_limited() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            _check_size(received)
-            return message
-
-        await self._app(scope, receive_limited, send)
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HTTPException(413, f"A body may have {MAX_BODY_BYTES} bytes. Send smaller batches.")
+        await self._app(scope, limited(receive, int(headers.get("content-length", 0))), send)

@@ -1,7 +1,7 @@
 """Errors as RFC 9457 problem documents. None echoes what the caller sent."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -45,6 +45,11 @@ def problem(
     retry = {"Retry-After": "1"} if status in (429, 503) else {}
     content = json.dumps(body.model_dump(exclude_none=True))
     return Response(content, status, {**retry, **(headers or {})}, MEDIA_TYPE)
+
+
+def invalid_field(location: Sequence[str], detail: str) -> RequestValidationError:
+    """Answered like FastAPI's own findings."""
+    return RequestValidationError([{"loc": location, "msg": detail}])
 
 
 def problem_for(error: Exception) -> Response:

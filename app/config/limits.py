@@ -1,6 +1,9 @@
 """Stated limits on input. docs/api.md lists them."""
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
+MAX_BODY_VALUES = 250_000
+MAX_OBJECT_FIELDS = 1_000
+MAX_QUERY_NAMES = 100
 MAX_ID_LENGTH = 256
 MAX_TITLE_LENGTH = 1_000
 MAX_BATCH = 10_000

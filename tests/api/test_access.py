@@ -1,15 +1,17 @@
 """Routes are found by walking the application, so a new one is checked without being listed."""
 
+import asyncio
 import re
 
 import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
-from sqlalchemy import select
+from sqlalchemy import event, select
 
 from app.db.tables import api_keys
 from app.server.site import create_site
 from app.services.admin.keys import SCOPES
+from tests.support.async_client import async_client
 from tests.support.lab import Lab
 
 LESSER_SCOPES = [scope for scope in SCOPES if scope != "admin"]
@@ -75,6 +77,23 @@ def test_a_revoked_key_is_refused_by_every_replica(lab):
     assert lab.client.delete(f"/v1/keys/{created['id']}").json()["revoked_at"]
     other.state.context.replica.poll()
     assert statuses() == [401, 401]
+
+
+def test_a_flood_of_wrong_keys_shares_one_read_and_locks_no_new_key_out(lab):
+    new = new_key(lab, "recommend")["key"]
+    wrong = [f"{new[:-4]}{number:04}" for number in range(200)]
+    reads = []
+    event.listen(lab.database.engine, "before_cursor_execute", lambda *call: reads.append(call[2]))
+
+    async def statuses(keys):
+        client, url = async_client(lab), "/v1/recommendations?user_id=u"
+        answers = await asyncio.gather(*(client.get(url, headers=bearer(key)) for key in keys))
+        return [answer.status_code for answer in answers]
+
+    assert asyncio.run(statuses(["no key of ours", new[:-1]])) == [401, 401]
+    assert reads == []
+    assert asyncio.run(statuses([*wrong, new])) == [401] * len(wrong) + [200]
+    assert len(reads) == 1
 
 
 def test_a_key_is_shown_once_and_stored_as_a_hash(lab):

@@ -1,5 +1,8 @@
 import json
 
+import pytest
+from fastapi.exceptions import RequestValidationError
+
 from app.config import limits
 from tests.support.data import events
 
@@ -93,3 +96,52 @@ def test_a_body_over_the_limit_gets_413_whether_or_not_it_states_its_length(sqli
         assert answer.status_code == answer.json()["status"] == 413
     assert_unchanged(sqlite_lab)
     assert sqlite_lab.client.post("/v1/interactions", content=full, headers=JSON).is_success
+
+
+def unknown_fields(count):
+    return dict.fromkeys(map(str, range(count)), 0)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_body_of_too_many_values_is_refused_unparsed(sqlite_lab, monkeypatch, encoding):
+    # In UTF-16, one byte of the first character is a quote's.
+    wide = {"name": '∀\\"\\', "interactions": [unknown_fields(30)] * limits.MAX_BATCH}
+    bodies = [json.dumps(wide, ensure_ascii=False), "[" + "[]," * limits.MAX_BODY_VALUES + "0]"]
+    monkeypatch.setattr("starlette.requests.Request.json", lambda _: pytest.fail("parsed"))
+    for body in bodies:
+        for path in ("/v1/interactions", "/v1/opendsr/requests"):
+            answer = sqlite_lab.client.post(path, content=body.encode(encoding), headers=JSON)
+            assert_refused(answer, 422)
+            assert "250,000 values" in answer.json()["detail"]
+
+
+def test_commas_and_brackets_in_text_are_not_counted_as_values(sqlite_lab):
+    title = '\\",[{' * 200
+    items = [{"item_id": f"{number}\\", "title": title} for number in range(1000)]
+    assert sqlite_lab.client.post("/v1/items", json={"items": items}).is_success
+
+
+def test_no_invalid_body_makes_more_than_a_few_errors(sqlite_lab, monkeypatch):
+    """Each error costs microseconds on the event loop, and only ten are shown."""
+    counts, make = [], RequestValidationError.__init__
+
+    def count_and_make(error, errors, **rest):
+        counts.append(len(errors))
+        make(error, errors, **rest)
+
+    monkeypatch.setattr(RequestValidationError, "__init__", count_and_make)
+    batch, huge = [unknown_fields(20)] * limits.MAX_BATCH, unknown_fields(100_000)
+    bodies = [
+        ("/v1/interactions", {"interactions": batch}),
+        ("/v1/interactions", {"interactions": [huge]}),
+        ("/v1/items", {"items": batch}),
+        ("/v1/erasures", {"interactions": batch}),
+        ("/v1/erasures", {"user_ids": batch}),
+        ("/v1/recommendations", {"history": batch}),
+        ("/v1/opendsr/requests", {"subject_identities": batch}),
+        ("/v1/rebuilds", huge),
+    ]
+    for path, body in bodies:
+        assert_refused(sqlite_lab.client.post(path, json=body), 422)
+    assert len(counts) == len(bodies)
+    assert max(counts) < 30

@@ -1,5 +1,10 @@
+import asyncio
+import threading
+
 import pytest
 
+from app.services.lists import recommend
+from tests.support.async_client import async_client
 from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab
 
@@ -46,6 +51,43 @@ def test_excluded_items_leave_the_rest_in_order(shop):
     best = shop.items_for("user-1", n=10)
     answer = shop.post("/v1/recommendations", user_id="user-1", n=8, exclude=[*best[:2], "unknown"])
     assert ids(answer) == best[2:]
+    assert shop.items_for("user-1", n=8, exclude=[*best[:2], "unknown"]) == best[2:]
+    assert shop.items_for("user-1", n=9, exclude=best[0]) == best[1:]
+
+
+@pytest.mark.parametrize("offset", [0, 13, 5000])
+def test_a_list_written_in_pieces_has_the_same_bytes(shop, monkeypatch, offset):
+    url = f"/v1/recommendations?user_id=user-1&n=1000&offset={offset}"
+    monkeypatch.setattr(recommend, "ITEMS_AT_A_STRETCH", 10_000)
+    whole = shop.client.get(url).content
+    monkeypatch.setattr(recommend, "ITEMS_AT_A_STRETCH", 7)
+    assert shop.client.get(url).content == whole
+
+
+@pytest.mark.parametrize("asked", [{"n": 1_000_000}, {"offset": 999_990}])
+@pytest.mark.parametrize(("method", "place"), [("GET", "params"), ("POST", "json")])
+def test_others_are_answered_while_a_long_list_is_made(shop, monkeypatch, asked, method, place):
+    begun, others_answered, answer = threading.Event(), threading.Event(), recommend.answer
+
+    def held_back(served, history, request):
+        if request.user_id == "user-2":
+            begun.set()
+            assert others_answered.wait(30)
+        return answer(served, history, request)
+
+    async def scene():
+        async with async_client(shop) as client:
+            request = {place: {"user_id": "user-2", **asked}}
+            long = asyncio.create_task(client.request(method, "/v1/recommendations", **request))
+            await asyncio.to_thread(begun.wait)
+            others = [
+                await client.get(url) for url in ("/healthz", "/v1/recommendations?user_id=u")
+            ]
+            others_answered.set()
+            return [answer.status_code for answer in (*others, await long)]
+
+    monkeypatch.setattr(recommend, "answer", held_back)
+    assert asyncio.run(scene()) == [200, 200, 200]
 
 
 def test_candidates_are_ranked_without_seen_or_unknown_ones(shop):

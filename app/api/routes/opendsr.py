@@ -3,7 +3,7 @@
 import asyncio
 from base64 import b64encode
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -15,6 +15,7 @@ from app.api.addresses import public_url
 from app.api.context import ApiContext, Context
 from app.api.fields import Id, Moment, example
 from app.api.problems import documented
+from app.api.queries import DRY_RUN, NO_DRY_RUN, stem
 from app.config.limits import MAX_BATCH
 from app.services.erasure import opendsr
 from app.services.erasure.opendsr import RequestStatus
@@ -61,8 +62,16 @@ class SubjectRequest(BaseModel):
     subject_request_id: UUID
     subject_request_type: Literal["erasure"]
     submitted_time: Moment
-    subject_identities: list[Identity] = Field(min_length=1, max_length=MAX_BATCH)
+    subject_identities: list[Identity] = Field(min_length=1, max_length=MAX_BATCH, fail_fast=True)
     regulation: str | None = Field(None, description="Erasure is the same under every one.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_rehearsal(cls, given: Any) -> Any:
+        fields = given.items() if isinstance(given, dict) else ()
+        if any(value and stem(name) == stem(DRY_RUN) for name, value in fields):
+            raise ValueError(NO_DRY_RUN)
+        return given
 
     @model_validator(mode="after")
     def _names_users_plainly(self) -> Self:

@@ -9,6 +9,7 @@ from app.api.access import Admin, Eraser
 from app.api.context import Context
 from app.api.fields import Body, Ids, Text, exactly_one, example
 from app.api.problems import documented
+from app.api.writes import QUEUE_AS_WRITE
 from app.services.erasure.subjects import Subjects
 from app.services.people import export
 from app.services.people.export import UserExport
@@ -35,7 +36,12 @@ class Lifted(BaseModel):
     lifted: int = Field(description="How many of them were suppressed.")
 
 
-@router.get("/v1/export", response_model=UserExport, responses={200: {"content": {"text/csv": {}}}})
+@router.get(
+    "/v1/export",
+    dependencies=[QUEUE_AS_WRITE],
+    response_model=UserExport,
+    responses={200: {"content": {"text/csv": {}}}},
+)
 def export_user(
     context: Context, actor: Eraser, user_id: Text, format: ExportFormat = "json"
 ) -> UserExport | Response:

@@ -1,13 +1,17 @@
 """API keys: random, stored as hashes, limited to scopes, revocable."""
 
+import asyncio
 import hmac
+import re
 import secrets
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 from typing import Literal, get_args
 
+from anyio import to_thread
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
@@ -16,11 +20,18 @@ from app.db.sql import Clock
 from app.db.state import bump
 from app.db.tables import api_keys, state
 from app.errors import NotFoundError
+from app.runtime.batcher import Batcher
+from app.runtime.per_loop import PerLoop
 from app.services import audit
 from app.services.deployment import Deployment
+from app.serving.replica import Replica
 
 Scope = Literal["recommend", "ingest", "erase", "read", "admin"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+
+KEY_FORM = re.compile(r"uk_[0-9a-f]{12}_[\w-]{43}")
+KEYS_A_READ = 10_000
+PAUSE_AFTER_WRONG_KEY = 0.1
 
 
 class ApiKey(BaseModel, from_attributes=True):
@@ -46,31 +57,48 @@ class Caller:
 
 
 class KeyChecker:
-    """Recognises keys, and remembers them until any key is revoked."""
+    """Recognises keys, and remembers them until any key is revoked.
 
-    def __init__(self, deployment: Deployment) -> None:
+    An unknown key may be new, so it cannot be refused unread. All that wait share one read, and a
+    wrong one delays the next: a flood of them costs ten reads a second, and locks nobody out.
+    """
+
+    def __init__(self, deployment: Deployment, replica: Replica) -> None:
         self._deployment = deployment
+        self._replica = replica
         self._admin_digest = _digest(load_admin_key(deployment.settings))
         self._known: dict[tuple[int, str], Caller] = {}
+        self._unknown = PerLoop(lambda: Batcher(self._look_up, KEYS_A_READ))
+        self._next_read = 0.0
 
-    def remembered(self, key: str, keys_version: int) -> Caller | None:
+    async def recognise(self, key: str) -> Caller | None:
         digest = _digest(key)
         if hmac.compare_digest(digest, self._admin_digest):
             return Caller("admin key", frozenset({"admin"}))
-        return self._known.get((keys_version, digest))
+        if caller := self._known.get((self._version(), digest)):
+            return caller
+        return await self._unknown.get().submit(digest) if KEY_FORM.fullmatch(key) else None
 
-    def look_up(self, key: str, keys_version: int) -> Caller | None:
-        digest = _digest(key)
+    def _version(self) -> int:
+        counters = self._replica.state
+        return counters.keys_version if counters else -1
+
+    async def _look_up(self, digests: list[str]) -> list[Caller | None]:
+        await asyncio.sleep(self._next_read - time.monotonic())
+        version = self._version()
+        self._known = known = await to_thread.run_sync(self._read_keys, version)
+        callers = [known.get((version, digest)) for digest in digests]
+        if None in callers:
+            self._next_read = time.monotonic() + PAUSE_AFTER_WRONG_KEY
+        return callers
+
+    def _read_keys(self, version: int) -> dict[tuple[int, str], Caller]:
         with self._deployment.database.read() as db:
-            found = db.execute(
-                select(api_keys).where(api_keys.c.digest == digest, api_keys.c.revoked_at.is_(None))
-            ).first()
-        if found is None:
-            return None
-        caller = Caller(f"key {found.id}", frozenset(found.scopes))
-        current = {known: who for known, who in self._known.items() if known[0] == keys_version}
-        self._known = current | {(keys_version, digest): caller}
-        return caller
+            active = db.execute(select(api_keys).where(api_keys.c.revoked_at.is_(None)))
+            return {
+                (version, key.digest): Caller(f"key {key.id}", frozenset(key.scopes))
+                for key in active
+            }
 
 
 def create_key(

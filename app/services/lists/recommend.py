@@ -1,15 +1,19 @@
 """Answering requests for recommendations, each from one release that may still be served."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired
 
+from anyio import to_thread
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from app.core.ranking import Query, Ranking
 from app.db.histories import History, HistoryReader
 from app.errors import UnavailableError
 from app.runtime.batcher import Batcher
+from app.runtime.per_loop import PerLoop
 from app.runtime.turns import Turns
 from app.services.deployment import Deployment
 from app.services.proof import ledger
@@ -17,6 +21,8 @@ from app.serving.replica import Replica
 from app.serving.served import Served
 
 USERS_A_READ = 32
+# Sorting or writing out this many items takes a few milliseconds.
+ITEMS_AT_A_STRETCH = 5_000
 
 
 class RecommendedItem(TypedDict):
@@ -59,6 +65,7 @@ class Recommender:
     def __init__(self, deployment: Deployment, replica: Replica) -> None:
         self._replica = replica
         self._turns = Turns()
+        self._long_list = PerLoop(asyncio.Lock)
         self._reader = HistoryReader(deployment.database)
         # SQLite has no round trip to share.
         self._batcher = None if deployment.database.is_sqlite else Batcher(self._read, USERS_A_READ)
@@ -67,6 +74,15 @@ class Recommender:
         served, history = await self._read_for(request.user_id)
         await self._turns.take()
         return answer(served, history, request)
+
+    async def as_json(self, request: ListRequest) -> bytes:
+        """Long lists are made on a thread, one at a time, while the loop serves others."""
+        if request.offset + request.n <= ITEMS_AT_A_STRETCH:
+            return to_json(await self.recommend(request))
+        # Before the read, so that no queue keeps a replaced release alive.
+        async with self._long_list.get():
+            served, history = await self._read_for(request.user_id)
+            return await to_thread.run_sync(lambda: _in_pieces(answer(served, history, request)))
 
     async def served(self) -> Served | None:
         """A release that may be served, or None before any training. Raises if there is none."""
@@ -106,6 +122,16 @@ def answer(served: Served | None, stored: History | None, request: ListRequest) 
     history, shard = stored or (request.history, None)
     query = Query(history, shard, request.n, request.offset, request.exclude, request.candidates)
     return _shape(served, served.visible.rank([query])[0])
+
+
+def _in_pieces(recommendations: Recommendations) -> bytes:
+    """The same as `to_json`, which holds the GIL until it has finished. Empties the list."""
+    items, pieces = recommendations["items"], []
+    while items:
+        pieces.append(to_json(items[-ITEMS_AT_A_STRETCH:])[1:-1])
+        del items[-ITEMS_AT_A_STRETCH:]
+    start, end = to_json(recommendations).split(b"[]", 1)
+    return b"".join((start, b"[", b",".join(reversed(pieces)), b"]", end))
 
 
 def _shape(served: Served, ranking: Ranking) -> Recommendations:

@@ -67,6 +67,14 @@ class Stack:
     def json(self, *arguments, expect=0):
         return json.loads(self.run(*arguments, "--json", expect=expect).stdout)
 
+    def help(self, command):
+        """The plain --help of a command, given as words."""
+        return subprocess.check_output(
+            [SCRIPTS / command[0], *command[1:], "--help"],
+            env=self.environment | {"TYPER_USE_RICH": "0"},
+            text=True,
+        )
+
     def spawn(self, program, *arguments):
         with (self.logs / f"{program}-{len(self.processes)}.log").open("w") as log:
             process = subprocess.Popen(

@@ -1,0 +1,93 @@
+"""Writes pins. With a commit, those of a release; with --trainers, those of unreleased trainers."""
+
+import argparse
+import re
+import subprocess
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from app.core.combine import COMBINERS
+from app.core.recipe import TRAINER_VERSIONS
+from tests.released import history, names, outputs, pins, training
+from tests.released.samples import TRAINING_SAMPLES
+from tests.support.data import REPOSITORY
+from tests.support.lab import Lab
+from tests.support.servers import postgres_database
+from tests.support.stack import Stack
+
+
+def pin_release(commit):
+    """The commit's code runs in processes of its own, through its commands and its API."""
+    release = _git("rev-parse", "--short=7", f"{commit}^{{commit}}").decode().strip()
+    if release in pins.RELEASES:
+        raise SystemExit(f"{release} is pinned already. What was released does not change.")
+    folder = pins.PINS / release
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as name:
+        code = Path(name)
+        subprocess.run(["tar", "-x", "-C", code], input=_git("archive", commit), check=True)
+        for database in ("sqlite", "postgresql"):
+            with _stack_of(code, database) as stack:
+                history.write_archive(stack, folder / f"{database}.tar.gz")
+        with _stack_of(code) as stack:
+            flags = names.of_command(stack.help, "unlearnd")
+            flags |= names.of_command(stack.help, "unlearnd-worker")
+            pins.write(folder / "flags.json", flags)
+            pins.write(folder / "outputs.json", sorted(outputs.json_keys(stack)))
+        documented = (code / "docs" / "settings.md").read_text()
+        pins.write(folder / "settings.json", re.findall(r"(?m)^\| `(UNLEARND_\w+)`", documented))
+        _pin_training_and_routes(code, folder)
+
+
+def _pin_training_and_routes(code, folder):
+    for sample in TRAINING_SAMPLES:
+        with _stack_of(code) as stack:
+            client = stack.serve().client
+            openapi = client.get("/openapi.json").json()
+            options = openapi["components"]["schemas"]["RebuildOptions"]["properties"]
+            choices = options["model"]["enum"], options["combiner"]["enum"]
+            for name, pin in training.record(client, lambda: None, sample, *choices):
+                pins.write(folder / name, pin)
+                (pins.UNRELEASED / name).unlink(missing_ok=True)
+    # Last, because this file makes the folder a release.
+    pins.write(folder / "openapi.json", openapi)
+
+
+def pin_trainers():
+    """Pin, from this checkout, each trainer version and combiner that no release has."""
+    for stale in pins.UNRELEASED.glob("training/*"):
+        stale.unlink()
+    for sample in TRAINING_SAMPLES:
+        for model, version in TRAINER_VERSIONS.items():
+            name = training.pin_name(model, version, sample)
+            released = {c for pin in pins.PINS.glob(f"*/{name}") for c in pins.read(pin)["scores"]}
+            if missing := sorted(COMBINERS.keys() - released):
+                with TemporaryDirectory() as home, Lab(home) as lab:
+                    [(_, pin)] = training.record(lab.client, lab.settle, sample, [model], missing)
+                pins.write(pins.UNRELEASED / name, pin)
+
+
+@contextmanager
+def _stack_of(code, database="sqlite"):
+    settings = {"secret": history.SECRET, "refresh_seconds": 0, "rebuild_drift": 0}
+    with ExitStack() as services:
+        if database == "postgresql":
+            settings["database_url"] = services.enter_context(postgres_database())
+        folder = services.enter_context(TemporaryDirectory())
+        stack = services.enter_context(Stack(folder, **settings))
+        stack.environment["PYTHONPATH"] = str(code)
+        yield stack
+
+
+def _git(*arguments):
+    return subprocess.check_output(["git", *arguments], cwd=REPOSITORY)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("commit", nargs="?")
+    what.add_argument("--trainers", action="store_true")
+    chosen = parser.parse_args()
+    pin_trainers() if chosen.trainers else pin_release(chosen.commit)

@@ -1,0 +1,134 @@
+"""What a release stored opens on today's code, and goes on."""
+
+import time
+from datetime import datetime
+
+import pytest
+
+from app.services.proof.receipts import Chain
+from app.services.proof.signatures import check_chain
+from app.services.proof.verify import verify
+from app.services.work.schedule import schedule
+from tests.released import history, pins
+from tests.released.history import ERASED, ERASED_EARLY, ERASED_ITEM, ERASED_LAST, LIFTED
+
+# The model's files are the same, so only the rounding of one ranking differs between processors.
+TOLERANCE = 1e-4
+
+
+@pytest.fixture
+def reopen(release, database, tmp_path):
+    return lambda **options: history.reopened(release, database, tmp_path, **options)
+
+
+def assert_same(pinned, found, what):
+    assert not (changed := list(pins.differences(pinned, found, what))), "\n".join(changed)
+
+
+def assert_same_list(pinned, found, what):
+    """Items may change places only where their scores are as good as equal."""
+    by_id = [
+        answer | {"items": {item["item_id"]: item | {"score": None} for item in answer["items"]}}
+        for answer in (pinned, found)
+    ]
+    assert_same(*by_id, what)
+    then, now = pins.scores_of(pinned), pins.scores_of(found)
+    assert then.keys() == now.keys(), what
+    assert pins.distance(then, now) < TOLERANCE, what
+    assert list(now.values()) == sorted(now.values(), reverse=True), what
+
+
+def assert_suppressions_hold(lab, record):
+    def accepted(user, item, timestamp):
+        return lab.add([(user, item)], timestamp=timestamp)["accepted"]
+
+    late, early = record["time"], "2025-06-01T00:00:00Z"
+    for user in (ERASED_EARLY, ERASED, ERASED_LAST):
+        assert not accepted(user, "item-0", late), f"the erased {user} came back"
+    assert not accepted("user-9", ERASED_ITEM, late), "the erased item came back"
+    for pair in ((LIFTED, "item-0"), history.ERASED_PAIR.values()):
+        assert [accepted(*pair, moment) for moment in (None, early, late)] == [0, 0, 1]
+
+
+def later_receipts(lab, record):
+    """The chain must begin with the pinned one, and be whole under the pinned key."""
+    pinned = Chain(**record["answers"]["chain"])
+    chain = Chain(**lab.get("/v1/receipts"))
+    check_chain(chain.receipts, chain.head, pinned.key)
+    assert chain.receipts[: len(pinned.receipts)] == pinned.receipts
+    return [
+        (r.claims["erasure"], r.claims["stage"]) for r in chain.receipts[len(pinned.receipts) :]
+    ]
+
+
+def test_it_gives_the_same_answers(reopen):
+    with reopen() as (lab, record):
+        answers = record["answers"]
+        for name, pinned in answers["records"].items():
+            assert_same(pinned, lab.get(f"/v1/{name}"), name)
+        for user, pinned in answers["exports"].items():
+            assert_same(pinned, lab.get("/v1/export", user_id=user), f"export of {user}")
+        for user, pinned in answers["lists"].items():
+            found = lab.get("/v1/recommendations", user_id=user, n=100)
+            assert_same_list(pinned, found, f"list of {user}")
+        assert later_receipts(lab, record) == []
+
+
+def test_its_suppressions_keys_and_links_hold(reopen, monkeypatch):
+    with reopen() as (lab, record):
+
+        def get(path, key):
+            return lab.client.get(path, headers={"Authorization": f"Bearer {key}"})
+
+        assert_suppressions_hold(lab, record)
+        assert lab.client.post("/v1/erasures", **history.RETRIED).json()["id"] == record["retried"]
+        keys = record["keys"]
+        assert get("/v1/recommendations?user_id=a", keys["valid"]).status_code == 200
+        assert get("/v1/status", keys["valid"]).status_code == 403
+        assert get("/v1/recommendations?user_id=a", keys["revoked"]).status_code == 401
+        monkeypatch.setattr(time, "time", lambda: record["time"])
+        assert get("/privacy/data", record["token"]).json()["user_id"] == history.ODD_USER
+
+
+def test_a_further_erasure_and_the_overdue_rebuild_complete(reopen):
+    with reopen(rebuild_after_seconds=1e-9) as (lab, record):
+        before = record["answers"]["records"]
+        unrebuilt = before["erasures"]["items"][0]
+        erasure = lab.erase(user_ids=["user-9"])
+        assert erasure["before"]["digest"] == before["model"]["digest"]
+        assert erasure["rows_deleted"] == len(
+            record["answers"]["exports"]["user-9"]["interactions"]
+        )
+        assert later_receipts(lab, record) == [(erasure["id"], "erased")]
+        # Another processor cannot decide about the files that it did not train.
+        assert verify(lab.deployment).verdict != "mismatch"
+
+        schedule(lab.deployment)
+        lab.settle()
+        rebuilt = {(id_, "rebuilt") for id_ in (unrebuilt["id"], erasure["id"])}
+        assert set(later_receipts(lab, record)[1:]) == rebuilt
+        assert_same(before["model"]["recipe"], lab.get("/v1/model")["recipe"], "recipe")
+        assert verify(lab.deployment).verdict == "equal"
+
+
+def test_its_older_database_catches_up_with_its_ledger(reopen):
+    with reopen(dump="older-database") as (lab, record):
+        lab.settle()
+        answers = record["answers"]
+        for user, pinned in answers["exports"].items():
+            # The ledger holds no events, so the one sent after the lift is lost.
+            held = [] if user == LIFTED else pinned["interactions"]
+            expected = {"interactions": held, "suppression": pinned["suppression"]}
+            assert_same(expected, lab.get("/v1/export", user_id=user), f"export of {user}")
+        then, now = (
+            {
+                e["id"]: (e["status"], datetime.fromisoformat(e["completed_at"]))
+                for e in page["items"]
+            }
+            for page in (answers["records"]["erasures"], lab.get("/v1/erasures"))
+        )
+        assert now == then
+        assert lab.items_for("user-9") and ERASED_ITEM not in lab.items_for("user-9")
+        assert verify(lab.deployment).verdict == "equal"
+        assert later_receipts(lab, record) == []
+        assert_suppressions_hold(lab, record)

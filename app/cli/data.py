@@ -9,6 +9,7 @@ from typer import Option
 from app.cli.console import Json, note, opened, progress_bar, show
 from app.cli.file_options import File, reads_a_file
 from app.formats.options import ReadOptions
+from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,7 +23,9 @@ def import_file(file: File, options: ReadOptions, as_json: Json = False) -> None
     """Add a file's interactions: all rows or none."""
     read = read_and_describe(file, options)
     outcome = import_with_progress(read.table)
-    text = f"Imported {outcome.accepted:,} interactions."
+    text = f"Stored {counted(outcome.stored, 'interaction')}."
+    if repeats := outcome.accepted - outcome.stored:
+        text += f" Found {counted(repeats, 'repeat')}, of rows in the file or already stored."
     if outcome.suppressed:
         text += f" Dropped {outcome.suppressed:,} that concern something erased."
     show(outcome.model_dump() | {"read": read.summary}, text, as_json)

@@ -246,7 +246,7 @@ class Deployment(RuleBasedStateMachine):
 
         accepted = {pair for pair in pairs if all(map(passes, (*pair, pair)))}
         counted = self.lab.add(pairs, timestamp=timestamp)
-        assert counted == {"accepted": len(accepted), "suppressed": len(pairs) - len(accepted)}
+        assert counted["accepted"] == len(accepted) == len(pairs) - counted["suppressed"]
         revision, held = self.revision(), {row[:2] for row in self.remaining()}
         self.rows |= {Row(*pair, revision) for pair in accepted - held}
         self.sent.append((pairs, timestamp))

@@ -83,7 +83,7 @@ def test_import_train_serve_and_erase_everyone(mode, tmp_path):
 
             late = events([("user-7", "item-1"), ("user-8", "brand-new")])
             counted = server.client.post("/v1/interactions", json=late).json()
-            assert counted == {"accepted": 1, "suppressed": 1}
+            assert counted == {"accepted": 1, "stored": 1, "suppressed": 1}
             wait_until(lambda: "brand-new" in items_for("user-1"), what="the refresh")
 
             assignment = csv.DictReader(io.StringIO(stack.run("assignment").stdout))

@@ -54,8 +54,8 @@ def add_interactions(context: Context, body: Interactions) -> Ingested:
         for event in body.interactions
     ]
     outcome = ingest(context.deployment, pa.Table.from_pylist(rows, SCHEMA))
-    for name, count in outcome:
-        context.metrics.interactions.labels(name).inc(count)
+    context.metrics.interactions.labels("accepted").inc(outcome.accepted)
+    context.metrics.interactions.labels("suppressed").inc(outcome.suppressed)
     return outcome
 
 

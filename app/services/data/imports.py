@@ -36,7 +36,7 @@ def import_table(
     with database.write() as db:
         batch = next_revision(db)
         db.execute(imports.insert().values(batch=batch, expires_at=Clock() + LEASE_SECONDS))
-    dropped = 0
+    written = dropped = 0
     changed_users: list[int] = []
     item_keys: dict[str, int] = {}
     keys_revision = batch
@@ -49,6 +49,7 @@ def import_table(
                     # It may have been an erasure, which deletes items.
                     item_keys, keys_revision = {}, revision
                 stored = store_events(db, deployment.keyring, chunk, batch, item_keys)
+            written += stored.rows
             dropped += stored.suppressed
             changed_users += stored.changed_users
             progress(len(chunk))
@@ -57,7 +58,7 @@ def import_table(
             revision = next_revision(db)
             db.execute(imports.update().where(imports.c.batch == batch).values(committed=revision))
             mark_changed(db, changed_users, revision)
-            audit.record(db, actor, "import", f"{len(events) - dropped} rows")
+            audit.record(db, actor, "import", f"{written} rows")
     except BaseException:
         _abandon(deployment, batch)
         raise
@@ -65,7 +66,7 @@ def import_table(
         with database.read() as db:
             # Without statistics, PostgreSQL reads a shard by scanning every row.
             db.exec_driver_sql("ANALYZE interactions, users, items, memberships")
-    return Ingested(accepted=len(events) - dropped, suppressed=dropped)
+    return Ingested(accepted=len(events) - dropped, stored=written, suppressed=dropped)
 
 
 def discard_dead_imports(deployment: Deployment) -> None:

@@ -23,12 +23,14 @@ from app.services.deployment import Deployment
 
 
 class Ingested(BaseModel):
-    accepted: int = Field(description="Stored, or merged with an interaction already stored.")
+    accepted: int = Field(description="Stored, or a repeat of an interaction that is stored.")
+    stored: int = Field(description="Those of the accepted that were written. A retry has none.")
     suppressed: int = Field(description="Dropped, because they concern something erased.")
 
 
 @dataclass(frozen=True)
 class Stored:
+    rows: int
     suppressed: int
     changed_users: list[int]
 
@@ -40,7 +42,8 @@ def ingest(deployment: Deployment, table: pa.Table) -> Ingested:
         revision = next_revision(db)
         stored = store_events(db, deployment.keyring, events, revision, {})
         mark_changed(db, stored.changed_users, revision)
-    return Ingested(accepted=len(events) - stored.suppressed, suppressed=stored.suppressed)
+    accepted = len(events) - stored.suppressed
+    return Ingested(accepted=accepted, stored=stored.rows, suppressed=stored.suppressed)
 
 
 def store_events(
@@ -51,10 +54,10 @@ def store_events(
     `item_keys` spares looking those items up, and gains the others.
     """
     if not len(events):
-        return Stored(0, [])
+        return Stored(0, 0, [])
     dropped = suppressed(db, keyring, events)
     if dropped.all():
-        return Stored(len(events), [])
+        return Stored(0, len(events), [])
     if dropped.any():
         events = events.take(~dropped)
     user_ids, item_ids = events.user_ids.to_pylist(), events.item_ids.to_pylist()
@@ -85,7 +88,7 @@ def store_events(
     bulk_insert(db, interactions, pa.table(columns))
     keys, counts = np.unique(targets, return_counts=True)
     add_to_row_counts(db, dict(zip(keys.tolist(), counts.tolist(), strict=True)))
-    return Stored(int(dropped.sum()), np.unique(owners).tolist())
+    return Stored(len(cells), int(dropped.sum()), np.unique(owners).tolist())
 
 
 def _held(

@@ -94,8 +94,9 @@ def test_an_item_that_an_erasure_deleted_during_an_import_is_stored_again(lab):
 
 
 def test_importing_twice_or_with_repeats_stores_each_pair_once(lab):
-    for _ in range(2):
-        run_import(lab, NEW + NEW[::-1])
+    for stored in (len(NEW), 0):
+        outcome = run_import(lab, NEW + NEW[::-1])
+        assert (outcome.accepted, outcome.stored) == (2 * len(NEW), stored)
     assert contents(lab)[0][1] == len(NEW)
 
 

@@ -27,9 +27,16 @@ def test_repeats_merge_the_same_way_in_any_order(lab):
 
 def test_a_retry_stores_nothing(lab):
     pairs = synthetic_pairs()
-    for _ in range(2):
-        assert lab.add(pairs, value=3) == {"accepted": len(pairs), "suppressed": 0}
+    for stored in (len(pairs), 0):
+        counted = lab.add(pairs, value=3)
+        assert counted == {"accepted": len(pairs), "stored": stored, "suppressed": 0}
     assert stored_rows(lab) == len(pairs)
+
+
+def test_stored_counts_the_rows_that_were_written(lab):
+    lab.add([("ana", "x")])
+    counted = lab.add([("ana", "x"), ("bo", "x"), ("bo", "x"), ("bo", "y")])
+    assert (counted["accepted"], counted["stored"], stored_rows(lab)) == (4, 2, 3)
 
 
 def test_one_bad_interaction_stores_none(sqlite_lab):
@@ -40,7 +47,7 @@ def test_one_bad_interaction_stores_none(sqlite_lab):
 
 
 def test_an_empty_batch_is_accepted(sqlite_lab):
-    assert sqlite_lab.add([]) == {"accepted": 0, "suppressed": 0}
+    assert sqlite_lab.add([]) == {"accepted": 0, "stored": 0, "suppressed": 0}
 
 
 def test_a_refresh_retrains_only_the_shard_that_changed(database, tmp_path):

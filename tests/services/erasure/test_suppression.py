@@ -23,7 +23,7 @@ def accepts(request, lab):
             ]
             counted = dict(import_table(lab.deployment, pa.Table.from_pylist(rows, SCHEMA), "test"))
         stored = item in {r["item_id"] for r in lab.get("/v1/export", user_id=user)["interactions"]}
-        assert counted == {"accepted": 1 + stored, "suppressed": 1 - stored}
+        assert (counted["accepted"], counted["suppressed"]) == (1 + stored, 1 - stored)
         return stored
 
     return send

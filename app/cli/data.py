@@ -14,7 +14,7 @@ from app.runtime.plurals import counted
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from app.formats.interactions import InteractionFile
+    from app.formats.summary import FileContents
     from app.services.data.ingest import Ingested
 
 
@@ -31,7 +31,7 @@ def import_file(file: File, options: ReadOptions, as_json: Json = False) -> None
     show(outcome.model_dump() | {"read": read.summary}, text, as_json)
 
 
-def read_and_describe(file: Path, options: ReadOptions) -> "InteractionFile":
+def read_and_describe(file: Path, options: ReadOptions) -> "FileContents":
     from app.formats.interactions import read_interactions
 
     read = read_interactions(file, options)
@@ -48,21 +48,31 @@ def import_with_progress(table: "pa.Table") -> "Ingested":
         return import_table(deployment, table, COMMAND_LINE, partial(bar.advance, task))
 
 
-@reads_a_file("item_column", "separator", "encoding", "ids_as_written")
+@reads_a_file(
+    "item_column",
+    "title_column",
+    "available_column",
+    "skip_bad_rows",
+    "separator",
+    "encoding",
+    "ids_as_written",
+)
 def catalogue(file: File, options: ReadOptions, as_json: Json = False) -> None:
     """Set items' titles and availability from a file."""
     from app.formats.catalogue import read_catalogue
     from app.services.audit import COMMAND_LINE
     from app.services.data.catalogue import update_catalogue
 
-    table = read_catalogue(file, options)
+    read = read_catalogue(file, options)
+    note(read.summary.describe())
+    table = read.table
     changes = zip(*(table[n].to_pylist() for n in ("item_id", "title", "available")), strict=True)
     with opened() as deployment:
         outcome = update_catalogue(deployment, changes, COMMAND_LINE)
-    text = f"Updated {outcome.accepted:,} items."
+    text = f"Updated {counted(outcome.accepted, 'item')}."
     if outcome.suppressed:
         text += f" Dropped {outcome.suppressed:,} that were erased."
-    show(outcome, text, as_json)
+    show(outcome.model_dump() | {"read": read.summary}, text, as_json)
 
 
 def migrate(

@@ -17,6 +17,9 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "item_column": (str | None, "The items' column."),
     "value_column": (str | None, "The ratings' column, or none."),
     "timestamp_column": (str | None, "The times' column, or none."),
+    "type_column": (str | None, "The event types' column, or none."),
+    "title_column": (str | None, "The titles' column, or none."),
+    "available_column": (str | None, "The column that says what is available, or none."),
     "min_rating": (float | None, "Keep only ratings of at least this. Otherwise those above 0."),
     "date_format": (str | None, "A strptime format, or excel, or seconds."),
     "skip_bad_rows": (bool, "Drop rows that cannot be read, instead of stopping."),
@@ -24,13 +27,14 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "encoding": (str | None, "The text encoding, such as cp1250."),
     "ids_as_written": (bool, "Accept ids that look damaged by a spreadsheet."),
 }
+_ONLY_FOR_CATALOGUES = ("title_column", "available_column")
 
 Command = Callable[..., None]
 
 
 def reads_a_file(*names: str) -> Callable[[Command], Command]:
-    """Turn a command's `options: ReadOptions` into the named flags, or into all of them."""
-    names = names or tuple(_FLAGS)
+    """Turn a command's `options: ReadOptions` into the named flags, or those for interactions."""
+    names = names or tuple(name for name in _FLAGS if name not in _ONLY_FOR_CATALOGUES)
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

@@ -10,7 +10,7 @@ from app.config.limits import MAX_ID_LENGTH, MAX_SHARDS
 from app.formats.columns import Wanted
 from app.formats.files import read_sheet
 from app.formats.number_cells import parse_numbers
-from app.formats.options import DEFAULT_OPTIONS
+from app.formats.options import ReadOptions
 from app.formats.sheet import Source
 from app.formats.spreadsheet import unprotect, write_csv
 
@@ -20,7 +20,9 @@ def write_assignment(pairs: Iterable[tuple[str, int]], stream: TextIO) -> None:
 
 
 def read_assignment(path: Path) -> dict[str, int]:
-    sheet = read_sheet(Source(path, DEFAULT_OPTIONS, skippable=False), Wanted(("user", "shard")))
+    # Whatever id was stored must come back, however odd it looks.
+    source = Source(path, ReadOptions(ids_as_written=True), skippable=False, has_flags=False)
+    sheet = read_sheet(source, Wanted(("user", "shard")))
     users = [unprotect(cell) for cell in sheet["user"].to_pylist()]
     invalid = [not 0 < len(user) <= MAX_ID_LENGTH or "\0" in user for user in users]
     sheet.reject(np.array(invalid, bool), "user", f"is not 1 to {MAX_ID_LENGTH} characters of text")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,39 +13,54 @@ from app.formats.files import read_sheet
 from app.formats.id_cells import read_id_cells
 from app.formats.options import DEFAULT_OPTIONS, ReadOptions
 from app.formats.sheet import Sheet, Source, is_blank, mask, matches
+from app.formats.summary import FileContents, ReadSummary
 
 _MOVIELENS = (
     Layout("MovieLens movies.dat", r"\d+::.*::.*", "::", ("item", "title")),
     Layout("MovieLens u.item", r"\d+(\|[^|]*){4}(\|[01]){19}", "|", ("item", "title")),
 )
-_YES = r"(?i)\s*(true|yes|y|t|1|1\.0|available|wahr|vrai|verdadero)\s*"
-_NO = r"(?i)\s*(false|no|n|f|0|0\.0|unavailable|falsch|faux|falso)\s*"
+# Besides booleans, the words of product feeds, shops and schema.org. An item that can be
+# ordered is available.
+_YES = (
+    r"true|yes|y|t|1|1\.0|available|wahr|vrai|verdadero"
+    r"|instock|limitedavailability|onlineonly|availablefororder|preorder|presale|(on)?backorder"
+)
+_NO = r"false|no|n|f|0|0\.0|(un|not)available|falsch|faux|falso|outofstock|soldout|discontinued"
 
 
-def read_catalogue(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> pa.Table:
+def read_catalogue(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> FileContents:
     """item_id, title and available, one row an item. Null means that the file does not say."""
     wanted = Wanted(
         required=("item",),
         optional=("title", "available"),
-        chosen={"item": options.item_column},
         layouts=_MOVIELENS,
         more_names={"item": ("id",)},
     )
-    sheet = read_sheet(Source(path, options), wanted)
+    sheet = read_sheet(Source(path, options), wanted.as_chosen_in(options))
     if "title" not in sheet and "available" not in sheet:
         raise InvalidInputError(
-            f"{path}: found neither titles nor availability. Name a column title or available."
+            f"{path}: found neither titles nor availability. Name a column title or available, "
+            "or pass --title-column or --available-column."
         )
-    table = sheet.keep(
-        item_id=read_id_cells(sheet, "item"), title=_titles(sheet), available=_availability(sheet)
+    sheet.drop_repeated_headers(*sheet.positions)
+    sheet.reject(
+        mask(pc.equal(sheet["item"], "")),
+        "item",
+        "is empty",
+        f'Fill its "{sheet.name("item")}", choose another column with --item-column',
     )
+    ids = read_id_cells(sheet, "item")
+    facts = {"title": _titles(sheet), "available": _availability(sheet)}
+    # Such as a spreadsheet's row of totals, which would become an item.
+    silent = np.logical_and.reduce([mask(cells.is_null()) for cells in facts.values()])
+    sheet.drop(silent, "nothing is said about the item")
+    table = sheet.keep(item_id=ids, **facts)
     # Of an item's rows, the last that says something wins.
     merged = table.group_by("item_id", use_threads=False).aggregate(
         [("title", "last"), ("available", "last")]
     )
-    return merged.select(["item_id", "title_last", "available_last"]).rename_columns(
-        table.column_names
-    )
+    merged = merged.select(["item_id", "title_last", "available_last"])
+    return FileContents(merged.rename_columns(table.column_names), ReadSummary.of(sheet))
 
 
 def _titles(sheet: Sheet) -> pa.Array:
@@ -60,7 +76,14 @@ def _titles(sheet: Sheet) -> pa.Array:
 def _availability(sheet: Sheet) -> pa.Array:
     if "available" not in sheet:
         return pa.nulls(len(sheet.kept), pa.bool_())
-    cells = sheet["available"]
-    yes, unsaid = matches(cells, _YES), is_blank(cells)
-    sheet.reject(~(yes | matches(cells, _NO) | unsaid), "available", "is neither true nor false")
+    words = pc.replace_substring_regex(
+        pc.utf8_lower(sheet["available"]), r"https?://schema\.org/|[\s\p{Z}]|\b-|_", ""
+    )
+    yes, unsaid = matches(words, _YES), is_blank(sheet["available"])
+    sheet.reject(
+        ~(yes | matches(words, _NO) | unsaid),
+        "available",
+        "is neither true nor false, nor a word such as in stock",
+        "Fix the row, pass --available-column with another column or none",
+    )
     return pa.array(yes, mask=unsaid)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from app.errors import InvalidInputError
+from app.formats.options import ReadOptions
 
 
 def _with_id(*nouns: str) -> tuple[str, ...]:
@@ -33,10 +35,21 @@ USUAL_NAMES: Mapping[str, tuple[str, ...]] = {
         "date",
         "time",
     ),
+    "type": ("event_type", "event", "type"),
     "title": ("title", "name", "item_title", "item_name", "product_name", "movie_title"),
-    "available": ("available", "is_available", "in_stock", "active"),
+    "available": (
+        "available",
+        "is_available",
+        "availability",
+        "in_stock",
+        "stock_status",
+        "active",
+    ),
     "shard": ("shard", "shard_id"),
 }
+_POSITION = re.compile(r"[1-9]\d{0,3}")
+# RecBole's files give each column a type: item_id:token.
+_NOT_PART_OF_A_NAME = re.compile(r'[\s_.\-"?]|:(token|float)(_seq)?\s*$')
 
 
 class MissingColumnError(InvalidInputError):
@@ -67,13 +80,26 @@ class Wanted:
     def roles(self) -> tuple[str, ...]:
         return self.required + self.optional
 
+    def as_chosen_in(self, options: ReadOptions) -> Self:
+        """With a flag for each role's column, where "none" leaves an optional one unread."""
+        chosen = {role: getattr(options, f"{role}_column") for role in self.roles}
+        optional = tuple(role for role in self.optional if chosen[role] != "none")
+        chosen = {role: chosen[role] for role in self.required + optional}
+        return replace(self, optional=optional, chosen=chosen)
+
+    def chose(self, name: str) -> bool:
+        return any(plain_name(name) == plain_name(each) for each in self.chosen.values() if each)
+
     def find(self, header: Sequence[str]) -> dict[str, int]:
         """The position of every role that the header names."""
         names = [plain_name(name) for name in header]
         taken = {plain_name(name) for name in self.chosen.values() if name}
         found = {}
         for role in self.roles:
-            if chosen := self.chosen.get(role):
+            if (chosen := self.chosen.get(role)) and chosen in header:
+                found[role] = header.index(chosen)
+                continue
+            if chosen:
                 candidates = [plain_name(chosen)]
             else:
                 usual = USUAL_NAMES[role] + self.more_names.get(role, ())
@@ -94,31 +120,43 @@ class Wanted:
         numbered = {
             role: int(name) - 1
             for role, name in self.chosen.items()
-            if name and re.fullmatch(r"[1-9]\d{0,3}", name)
+            if name and _POSITION.fullmatch(name)
         }
         return {} if self.missing(numbered) else numbered
 
-    def require(self, header: Sequence[str], where: str) -> dict[str, int]:
+    def require(
+        self, header: Sequence[str], where: str, *, has_header_row: bool = True
+    ) -> dict[str, int]:
         """Like `find`, but a needed column that is absent or named twice is an error."""
         found = self.find(header)
         if missing := self.missing(found):
-            role = missing[0]
-            name = self.chosen.get(role) or USUAL_NAMES[role][0]
-            advice = f"Name it {name} in a header row"
-            if role in self.chosen:
-                advice += f", or pass --{role}-column with its name (without a header, its number)"
-            raise MissingColumnError(f"{where}: found no {role} column. {advice}.")
+            advice = self._how_to_name(missing[0], has_header_row)
+            raise MissingColumnError(f"{where}: found no {missing[0]} column. {advice}.")
         names = [plain_name(name) for name in header]
-        for position in found.values():
-            if names.count(names[position]) > 1:
+        for role, position in found.items():
+            name = header[position]
+            spelled_out = name == self.chosen.get(role) and header.count(name) == 1
+            if names.count(names[position]) > 1 and not spelled_out:
                 raise InvalidInputError(
-                    f'{where}: two columns are named "{header[position]}". Rename or remove one.'
+                    f'{where}: two columns are named "{name}". Rename or remove one.'
                 )
         if len(set(found.values())) < len(found):
             raise InvalidInputError(f"{where}: one column was chosen twice. Choose another.")
         return found
 
+    def _how_to_name(self, role: str, has_header_row: bool) -> str:
+        chosen = self.chosen.get(role)
+        if chosen and has_header_row and _POSITION.fullmatch(chosen):
+            flags = (f"--{each}-column" for each in self.missing({}))
+            return f"Give a number to each of {' and '.join(flags)}, or a name to each"
+        name = chosen or USUAL_NAMES[role][0]
+        advice = f"Name it {name} in a header row" if has_header_row else f"Name a field {name}"
+        if role not in self.chosen:
+            return advice
+        how = "without a header, its number" if has_header_row else "if it is nested, outer.inner"
+        return f"{advice}, or pass --{role}-column with its name ({how})"
+
 
 def plain_name(name: str) -> str:
     """`User ID`, `userId` and `user_id` are one name."""
-    return re.sub(r"[\s_.\-\"]", "", name.casefold())
+    return _NOT_PART_OF_A_NAME.sub("", name.casefold())

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import pyarrow as pa
@@ -13,7 +13,9 @@ import pyarrow.csv
 
 from app.errors import InvalidInputError
 from app.formats.columns import Wanted
+from app.formats.quotes import enclose_stray_quotes, has_line_break, swallows_rows
 from app.formats.sheet import Sheet, Source
+from app.runtime.plurals import counted
 
 _SEPARATORS = {",": "CSV", ";": "CSV with semicolons", "\t": "TSV", "|": "CSV with bars"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
@@ -21,6 +23,8 @@ _LINES_SEARCHED = 50
 # Arrow's separator is one byte, so a longer one such as "::" is replaced by this.
 _UNIT_SEPARATOR = "\x1f"
 _BLOCK_BYTES = 4 << 20
+_NUMBER = re.compile(r"\s*[+-]?\d[\d.,]*\s*")
+_CLOSE_THE_QUOTE = 'Close the quote, and write a quote inside a cell as ""'
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class _Shape:
     lines_before_rows: int
     lines_above_header: int = 0
     quoted: bool = True
+    warning: str | None = None
 
 
 def read_delimited(source: Source, content: bytes, wanted: Wanted) -> Sheet:
@@ -58,13 +63,21 @@ def read_delimited(source: Source, content: bytes, wanted: Wanted) -> Sheet:
         separator=shape.separator,
         lines_above_header=shape.lines_above_header,
         unreadable_rows=ragged,
+        unread=[
+            name
+            for position, name in enumerate(table.column_names)
+            if name and position not in shape.positions.values()
+        ],
+        has_stray_quotes=rows.has_stray_quotes,
+        warnings=[warning for warning in (shape.warning, *rows.warnings) if warning],
     )
 
 
 def _find_shape(source: Source, lines: list[str], wanted: Wanted) -> _Shape:
     if "\0" in lines[0]:
         raise InvalidInputError(
-            f"{source.path} is not a text file. Save it as CSV, or pass --encoding utf-16-le."
+            f"{source.path} is not a text file. "
+            f"Save it as CSV{source.or_pass('--encoding utf-16-le')}."
         )
     separators = list(_SEPARATORS)
     if given := source.options.separator:
@@ -75,17 +88,8 @@ def _find_shape(source: Source, lines: list[str], wanted: Wanted) -> _Shape:
         raise InvalidInputError("A quote or a line break cannot be the separator. Choose another.")
 
     first = next((line for line in lines if line.strip()), lines[0])
-    if positions := wanted.positions():
-        separator = max(separators, key=lambda candidate: len(_split(first, candidate)))
-        cells = _split(first, separator)
-        if max(positions.values()) >= len(cells):
-            raise InvalidInputError(
-                f"{source.path} has only {len(cells)} column(s). Check the column numbers, "
-                "or pass --separator."
-            )
-        has_header = bool(Wanted(wanted.required, wanted.optional).find(cells))
-        skipped = lines.index(first) + 1 if has_header else 0
-        return _Shape(_format(separator), separator, _numbered(cells), positions, skipped)
+    if wanted.positions():
+        return _shape_by_number(source, lines, separators, wanted)
 
     headers = [
         (number, separator, _split(line, separator))
@@ -104,6 +108,58 @@ def _find_shape(source: Source, lines: list[str], wanted: Wanted) -> _Shape:
     titles = (line for line in lines[: number - 1] if not _SEPARATOR_LINE.fullmatch(line))
     above = sum(bool(line.strip(f"{separator} \r\n")) for line in titles)
     return _Shape(_format(separator), separator, names, positions, number, above)
+
+
+def _shape_by_number(
+    source: Source, lines: list[str], separators: list[str], wanted: Wanted
+) -> _Shape:
+    """Columns were chosen by number, which leaves open whether the first line is a header."""
+    positions = wanted.positions()
+    filled = [
+        (number, line)
+        for number, line in enumerate(lines, 1)
+        if line.strip() and not _SEPARATOR_LINE.fullmatch(line)
+    ]
+    (number, first), *below = filled or [(1, "")]
+    separator = max(separators, key=lambda candidate: len(_split(first, candidate)))
+    cells = _split(first, separator)
+    if max(positions.values()) >= len(cells):
+        raise InvalidInputError(
+            f"{source.path} has only {len(cells)} column(s). Check the column numbers, "
+            "or pass --separator."
+        )
+    named = replace(wanted, chosen={}).find(cells).values()
+    is_sure = set(positions.values()) <= set(named)
+    has_digits = any(re.search(r"\d", cells[position]) for position in positions.values())
+    is_header = is_sure or (
+        bool(named) and not has_digits and not any(map(_NUMBER.fullmatch, cells))
+    )
+    warning = None
+    if is_header and not is_sure:
+        if not source.skippable:
+            raise InvalidInputError(
+                f"{source.path}, line {number} may be a header or a row. If it is a header, "
+                "choose the column by name. If not, add one."
+            )
+        warning = f"Warning: line {number} was taken for a header. If it is a row, add a header."
+    elif not is_header and _may_be_header(cells, [_split(line, separator) for _, line in below]):
+        warning = (
+            f"Warning: line {number} may be a header, but was read as a row. "
+            "If it is a header, choose the columns by name."
+        )
+    skipped = number if is_header else number - 1
+    return _Shape(
+        _format(separator), separator, _numbered(cells), positions, skipped, warning=warning
+    )
+
+
+def _may_be_header(cells: list[str], below: list[list[str]]) -> bool:
+    """It has no digit at all, or has text above a column of numbers."""
+    columns = zip(cells, *(row for row in below if len(row) == len(cells)), strict=True)
+    return not re.search(r"\d", "".join(cells)) or any(
+        top.strip() and rest and not _NUMBER.fullmatch(top) and all(map(_NUMBER.fullmatch, rest))
+        for top, *rest in columns
+    )
 
 
 def _format(separator: str) -> str:
@@ -126,7 +182,7 @@ def _lines(content: bytes, start: int = 0) -> Iterator[str]:
     return io.TextIOWrapper(stream, encoding="utf-8", newline="")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Rows:
     """The text below the header."""
 
@@ -135,6 +191,8 @@ class _Rows:
     start: int
     separator: str
     shape: _Shape
+    has_stray_quotes: bool = False
+    warnings: list[str] = field(default_factory=list)
 
     def parse(self) -> tuple[pa.Table, int]:
         """The rows as text, and how many were skipped for having too few or too many fields."""
@@ -149,6 +207,7 @@ class _Rows:
         if self.start == len(self.content):
             return pa.table([pa.array([], pa.string())] * len(names), names=names), 0
         has_quotes = self.shape.quoted and self.content.find(b'"', self.start) >= 0
+        unclosed = has_quotes and self._mend_quotes()
         try:
             table = pyarrow.csv.read_csv(
                 # From the line end before, or Arrow would take U+FEFF off the first id.
@@ -170,7 +229,7 @@ class _Rows:
                 f"{self.source.path} has a row of over {_BLOCK_BYTES >> 20} MB. Shorten it."
             ) from None
         # Arrow lets a stray quote swallow the lines after it, which leaves a line break in a cell.
-        if ragged or (has_quotes and any(map(_has_line_break, table.columns))):
+        if ragged or unclosed or (has_quotes and any(map(_spans_lines, table.columns))):
             self._check()
         return table, len(ragged)
 
@@ -181,6 +240,19 @@ class _Rows:
             return lambda row: f"line {first_line + row}"
         return self._locate
 
+    def _mend_quotes(self) -> bool:
+        """Keep stray quotes in their cells. True if one is left open."""
+        mended = enclose_stray_quotes(self.content, self.start, self.separator)
+        if mended.strays:
+            above = self.content[self.start : mended.strays[0] + 1].splitlines()
+            self.warnings.append(
+                f"Warning: in {counted(len(mended.strays), 'cell')}, first on line "
+                f"{self.shape.lines_before_rows + len(above)}, a quote at the start does not "
+                "enclose the cell, and is kept as part of it."
+            )
+        self.content, self.has_stray_quotes = mended.content, bool(mended.strays)
+        return mended.unclosed
+
     def _locate(self, row: int) -> str:
         width = len(self.shape.names)
         lines = (line for line, cells in self._records(strict=False) if len(cells) == width)
@@ -188,12 +260,36 @@ class _Rows:
 
     def _check(self) -> None:
         width = len(self.shape.names)
+        doubtful = []
         for line, cells in self._records(strict=True):
+            if swallows_rows(cells, self.separator, width):
+                self._refuse_swallowed(line, cells)
+                doubtful.append(line)
             if len(cells) != width and not self._is_blank("".join(cells)):
                 self.source.bad_row(
                     f"line {line}",
                     f"the row has {len(cells)} field(s), but the table has {width} column(s)",
                 )
+        if doubtful:
+            self.warnings.append(
+                f"Warning: in {counted(len(doubtful), 'row')}, first on line {doubtful[0]}, "
+                "a quote encloses lines that look like rows. They were read as one cell."
+            )
+
+    def _refuse_swallowed(self, line: int, cells: list[str]) -> None:
+        """In an id, other people's rows would be stored where no erasure finds them."""
+        if len(cells) != len(self.shape.names):
+            otherwise = ""
+        elif self.source.options.ids_as_written or not any(
+            has_line_break(cells[position]) for position in self.shape.positions.values()
+        ):
+            return  # A review or a description often has several lines.
+        else:
+            otherwise = self.source.or_pass("--ids-as-written if the cell really is so")
+        raise InvalidInputError(
+            f"{self.source.path}, line {line}: a quote is not closed on its line, and takes in "
+            f"the rows below. {_CLOSE_THE_QUOTE}{otherwise}."
+        )
 
     def _is_blank(self, text: str) -> bool:
         return not text.replace(self.separator, "").strip(' \t\xa0"\x1a')
@@ -214,9 +310,9 @@ class _Rows:
         except csv.Error:
             raise InvalidInputError(
                 f"{self.source.path}, line {line}: a quote is not closed, or a cell is too long. "
-                'Close the quote, and write a quote inside a cell as "".'
+                f"{_CLOSE_THE_QUOTE}."
             ) from None
 
 
-def _has_line_break(cells: pa.ChunkedArray) -> bool:
+def _spans_lines(cells: pa.ChunkedArray) -> bool:
     return any(pc.any(pc.match_substring(cells, end)).as_py() for end in "\n\r")

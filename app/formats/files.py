@@ -1,8 +1,6 @@
 """Opens a file and hands it to the reader of its format, which its content decides."""
 
-import gzip
 import re
-import zlib
 
 from bs4 import UnicodeDammit
 
@@ -12,6 +10,7 @@ from app.formats.delimited import read_delimited
 from app.formats.json_lines import read_json_lines
 from app.formats.parquet import read_parquet
 from app.formats.sheet import Sheet, Source
+from app.formats.unpacking import gunzip
 
 WINDOWS_ENCODING = "windows-1252"
 # A note above the first object is still a bad row, but is reported as one.
@@ -43,13 +42,9 @@ def read_sheet(source: Source, wanted: Wanted) -> Sheet:
 def _read_bytes(source: Source) -> bytes:
     try:
         content = source.path.read_bytes()
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InvalidInputError(
-            f"{source.path}: the gzip data is damaged or cut short. Copy the file again."
-        ) from None
     except OSError as error:
         raise InvalidInputError(f"{source.path}: {error.strerror}. Check the path.") from None
+    return gunzip(source, content) if content.startswith(b"\x1f\x8b") else content
 
 
 def _as_utf8(source: Source, content: bytes) -> tuple[bytes, str]:
@@ -67,6 +62,6 @@ def _as_utf8(source: Source, content: bytes) -> tuple[bytes, str]:
     if text is None or not expected or decoded.contains_replacement_characters:
         raise InvalidInputError(
             f"{source.path} is not text in {' or '.join(encodings)}. "
-            "Save it as UTF-8, or pass its encoding with --encoding."
+            f"Save it as UTF-8{source.or_pass('its encoding with --encoding')}."
         )
     return text.encode(errors="replace"), encoding

@@ -1,6 +1,5 @@
 """Checks on a column of ids. An id is never changed: it is taken as written, or refused."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +12,11 @@ _SPREADSHEET_ERROR = r"#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)"
 _REFORMATTED = r"\d([.,]\d+)?[eE]\+\d\d|[\x{ff10}-\x{ff19}]+"
 _STORED_AS_FLOAT = r"\d+[.,]0+"
 _THOUSANDS = r"[.,'\x{a0}\x{202f}]\d{3}"
+# What databases and languages print for a missing value.
+_NO_VALUE = ("null", "(null)", "\\N", "undefined", "none", "nil", "NaN", "na", "<NA>", "n/a")
+_PLACEHOLDERS = pa.array(
+    [spell(word) for word in _NO_VALUE for spell in (str, str.lower, str.upper, str.title)]
+)
 _INVISIBLE = r"[\s\p{Z}\p{C}]"
 INVISIBLE_EDGE = f"{_INVISIBLE}.*|.*{_INVISIBLE}"
 
@@ -24,6 +28,13 @@ def read_id_cells(sheet: Sheet, role: str) -> pa.ChunkedArray:
     if (pc.max(pc.binary_length(ids)).as_py() or 0) > MAX_ID_LENGTH:
         too_long = mask(pc.greater(pc.utf8_length(ids), MAX_ID_LENGTH))
         sheet.reject(too_long, role, f"is longer than {MAX_ID_LENGTH} characters")
+    if not sheet.source.options.ids_as_written:
+        sheet.warn(
+            mask(pc.is_in(ids, _PLACEHOLDERS)),
+            role,
+            "is a word for a missing value, such as NULL or undefined. "
+            f"All rows with one such word count as one {role}: remove them, unless it is an id",
+        )
     if not unusual.any():
         return ids
     sheet.reject(mask(pc.equal(ids, "")), role, "is empty")
@@ -53,8 +64,8 @@ def _check_for_damage(sheet: Sheet, role: str) -> None:
             f"Export the column as text, {AS_WRITTEN}",
         )
     if matches(distinct, INVISIBLE_EDGE).any():
-        rows = np.flatnonzero(matches(ids, INVISIBLE_EDGE) & sheet.kept)
-        sheet.warnings.append(
-            f"Warning: the {role} id in {len(rows):,} row(s), first on {sheet.locate(rows[0])}, "
-            "starts or ends with a space or a hidden character, which is kept as part of the id."
+        sheet.warn(
+            matches(ids, INVISIBLE_EDGE),
+            role,
+            "starts or ends with a space or a hidden character, which is kept as part of the id",
         )

@@ -59,6 +59,7 @@ def read_ids(
         for rows, problem in (
             (matches(ids, INVISIBLE_EDGE), "starts or ends with a space or a hidden character"),
             (protected, "starts with the apostrophe that exports put before a formula"),
+            (matches(ids, '".*') & sheet.has_stray_quotes, "starts with a stray quote"),
         ):
             sheet.refuse(rows, kind, problem, f"Remove it, {AS_WRITTEN}")
     if not sheet.kept.any():

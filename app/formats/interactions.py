@@ -1,12 +1,10 @@
 """A file of interactions, for `unlearnd import` and `unlearnd evaluate`."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.errors import InvalidInputError
 from app.formats.columns import Layout, Wanted
@@ -14,9 +12,10 @@ from app.formats.files import read_sheet
 from app.formats.id_cells import read_id_cells
 from app.formats.number_cells import Numbers, parse_numbers
 from app.formats.options import DEFAULT_OPTIONS, ReadOptions
-from app.formats.sheet import Sheet, Source, is_blank, mask
+from app.formats.sheet import Sheet, Source, is_blank
+from app.formats.summary import FileContents, ReadSummary
 from app.formats.time_cells import read_time_cells
-from app.runtime.plurals import counted
+from app.formats.type_cells import read_type_cells
 
 _ROLES = ("user", "item", "value", "timestamp")
 _MOVIELENS = (
@@ -25,73 +24,23 @@ _MOVIELENS = (
 )
 
 
-@dataclass(frozen=True)
-class ReadSummary:
-    format: str
-    encoding: str | None
-    # The file's name for each of user, item, value and timestamp that it has.
-    columns: dict[str, str]
-    lines_above_header: int
-    rows_read: int
-    rows_kept: int
-    rows_dropped: dict[str, int]
-    warnings: list[str]
-
-    def describe(self) -> str:
-        encoding = f" ({self.encoding})" if self.encoding else ""
-        columns = ", ".join(f'{role} from "{name}"' for role, name in self.columns.items())
-        lines = [f"Read {counted(self.rows_read, 'row')} of {self.format}{encoding}: {columns}."]
-        if self.lines_above_header:
-            lines.append(f"Skipped {counted(self.lines_above_header, 'line')} above the header.")
-        lines += [f"Dropped {counted(n, 'row')}: {why}." for why, n in self.rows_dropped.items()]
-        return "\n".join(lines + self.warnings)
-
-
-@dataclass(frozen=True)
-class InteractionFile:
-    # user_id, item_id, value and timestamp, in the file's order and with its duplicates.
-    table: pa.Table
-    summary: ReadSummary
-
-
-def read_interactions(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> InteractionFile:
-    chosen = {
-        "user": options.user_column,
-        "item": options.item_column,
-        "value": options.value_column,
-        "timestamp": options.timestamp_column,
-    }
-    required = ("user", "item")
-    optional = tuple(role for role in ("value", "timestamp") if chosen[role] != "none")
-    chosen = {role: chosen[role] for role in required + optional}
-    sheet = read_sheet(Source(path, options), Wanted(required, optional, chosen, _MOVIELENS))
-    _drop_repeated_headers(sheet)
+def read_interactions(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> FileContents:
+    """user_id, item_id, value, timestamp and type, in the file's order and with its repeats."""
+    wanted = Wanted(("user", "item"), ("value", "timestamp", "type"), layouts=_MOVIELENS)
+    sheet = read_sheet(Source(path, options), wanted.as_chosen_in(options))
+    sheet.drop_repeated_headers("user", "item")
     users, items = read_id_cells(sheet, "user"), read_id_cells(sheet, "item")
     times = read_time_cells(sheet) if "timestamp" in sheet else None
+    types = read_type_cells(sheet) if "type" in sheet else pa.nulls(len(users), pa.string())
     values = _read_ratings(sheet)
     table = sheet.keep(
         user_id=users,
         item_id=items,
         value=_nullable(values, len(users)),
         timestamp=_nullable(times, len(users)),
+        type=types,
     )
-    summary = ReadSummary(
-        format=sheet.format,
-        encoding=sheet.encoding,
-        columns={role: sheet.name(role) for role in sheet.positions},
-        lines_above_header=sheet.lines_above_header,
-        rows_read=sheet.rows_read,
-        rows_kept=len(table),
-        rows_dropped=dict(sheet.dropped),
-        warnings=sheet.warnings,
-    )
-    return InteractionFile(table, summary)
-
-
-def _drop_repeated_headers(sheet: Sheet) -> None:
-    """Exports joined with `cat` have a header each."""
-    user, item = (pc.equal(sheet[role], sheet.name(role)) for role in ("user", "item"))
-    sheet.drop(mask(pc.and_(user, item)), "repeated header")
+    return FileContents(table, ReadSummary.of(sheet))
 
 
 def _read_ratings(sheet: Sheet) -> Numbers | None:

@@ -21,6 +21,8 @@ def read_json_lines(source: Source, content: bytes, wanted: Wanted) -> Sheet:
     lines = enumerate(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8"), 1)
     numbers = array("q")
     tables = []
+    every_key: dict[str, None] = {}
+    paths = [name for name in wanted.chosen.values() if name and "." in name]
     unreadable = 0
     while batch := list(islice(lines, _BATCH_LINES)):
         records = []
@@ -31,9 +33,10 @@ def read_json_lines(source: Source, content: bytes, wanted: Wanted) -> Sheet:
                 source.bad_row(f"line {number}", "the line is not one whole JSON object")
                 unreadable += 1
             else:
-                records.append(record)
+                records.append(record | _nested(record, paths) if paths else record)
                 numbers.append(number)
         keys = dict.fromkeys(key for record in records for key in record)
+        every_key |= keys
         # The extra column keeps a record with none of the wanted keys from passing as empty.
         columns = {"": pa.array(["{}"] * len(records), pa.string())}
         for key in keys:
@@ -42,7 +45,9 @@ def read_json_lines(source: Source, content: bytes, wanted: Wanted) -> Sheet:
         tables.append(pa.table(columns))
     table = pa.concat_tables(tables, promote_options="default")
     table = pa.table([pc.fill_null(cells, "") for cells in table.columns], table.column_names)
-    positions = wanted.require(table.column_names, str(source.path))
+    positions = wanted.require(table.column_names, str(source.path), has_header_row=False)
+    read = [table.column_names[position] for position in positions.values()]
+    read += [path.split(".")[0] for path in paths]
     return Sheet(
         source,
         "JSON Lines",
@@ -50,6 +55,7 @@ def read_json_lines(source: Source, content: bytes, wanted: Wanted) -> Sheet:
         positions,
         lambda row: f"line {numbers[row]}",
         unreadable_rows=unreadable,
+        unread=[key for key in every_key if key not in read],
     )
 
 
@@ -62,6 +68,18 @@ def _parse(line: str) -> dict[str, object] | None:
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
+
+
+def _nested(record: dict[str, object], paths: list[str]) -> dict[str, object]:
+    """What the record holds at paths such as `properties.product_id`."""
+    found = {}
+    for path in paths:
+        cell: object = record
+        for key in path.split("."):
+            cell = cell.get(key) if isinstance(cell, dict) else None
+        if cell is not None:
+            found[path] = cell
+    return found
 
 
 def _text(cell: object) -> str | None:

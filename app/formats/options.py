@@ -6,11 +6,14 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class ReadOptions:
     # A column is given by its name or, in a file without a header, by its position from 1.
-    # "none" leaves a value or timestamp column unread.
+    # "none" leaves a column other than the user's and the item's unread.
     user_column: str | None = None
     item_column: str | None = None
     value_column: str | None = None
     timestamp_column: str | None = None
+    type_column: str | None = None
+    title_column: str | None = None
+    available_column: str | None = None
     min_rating: float | None = None
     skip_bad_rows: bool = False
     separator: str | None = None

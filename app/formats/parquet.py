@@ -6,29 +6,83 @@ import pyarrow.parquet
 
 from app.errors import InvalidInputError
 from app.formats.columns import Wanted
-from app.formats.sheet import Sheet, Source
+from app.formats.sheet import Sheet, Source, mask
+from app.formats.unpacking import check_growth
+
+# The least that a cell takes once it is text, however well it was packed.
+_BYTES_A_CELL = 5
+# From these on, a float of 16, 32 or 64 bits stands for several whole numbers.
+_FIRST_INEXACT = {16: 2.0**11, 32: 2.0**24, 64: 2.0**53}
 
 
 def read_parquet(source: Source, content: bytes, wanted: Wanted) -> Sheet:
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        header = file.schema_arrow.names
-        found = wanted.require(header, str(source.path))
-        names = [header[position] for position in found.values()]
-        table = file.read(names)
+        every = _flat(file.schema_arrow.empty_table()).column_names
+        top = file.schema_arrow.names
+        header = top + [name for name in every if name not in top and wanted.chose(name)]
+        found = wanted.require(header, str(source.path), has_header_row=False)
+        names = {role: header[position] for role, position in found.items()}
+        size = _unpacked_bytes(file.metadata, list(names.values()))
+        check_growth(source, len(content), size, "save it as CSV")
+        table = file.read(list(names.values()))
     except (pa.ArrowException, OSError):
         raise InvalidInputError(
             f"{source.path}: the Parquet data is damaged or cut short. Copy the file again."
         ) from None
-    columns = [_text(source, name, table[name]) for name in names]
-    # The extra column keeps a row of nulls from passing as empty.
-    columns.append(pa.repeat("-", len(table)))
-    positions = {role: position for position, role in enumerate(found)}
-    table = pa.table(columns, [*names, ""])
-    return Sheet(source, "Parquet", table, positions, lambda row: f"row {row + 1}")
+    columns = {role: (table if name in top else _flat(table))[name] for role, name in names.items()}
+    inexact = {}
+    for role in ("user", "item"):
+        if role in columns and pa.types.is_floating(columns[role].type):
+            limit = _FIRST_INEXACT[columns[role].type.bit_width]
+            numbers = columns[role].cast(pa.float64())
+            inexact[role] = pc.fill_null(pc.greater_equal(pc.abs(numbers), limit), False)
+            columns[role] = _float_ids(columns[role])
+    texts = [_text(source, wanted, role, names[role], columns[role]) for role in names]
+    sheet = Sheet(
+        source,
+        "Parquet",
+        # The extra column keeps a row of nulls from passing as empty.
+        pa.table([*texts, pa.repeat("-", len(table))], [*names.values(), ""]),
+        {role: position for position, role in enumerate(names)},
+        lambda row: f"row {row + 1}",
+        unread=[name for name in every if name not in names.values()],
+    )
+    if not source.options.ids_as_written:
+        for role, rows in inexact.items():
+            problem = "is a float too large to hold all its digits"
+            sheet.refuse(mask(rows), role, problem, "Export the column as text or integers")
+    return sheet
 
 
-def _text(source: Source, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _flat(table: pa.Table) -> pa.Table:
+    """A struct's fields become columns, named as in `properties.product_id`."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _unpacked_bytes(metadata: pyarrow.parquet.FileMetaData, names: list[str]) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+    return sum(
+        max(chunk.total_uncompressed_size, chunk.num_values * _BYTES_A_CELL)
+        for chunk in chunks
+        if chunk.path_in_schema in names
+    )
+
+
+def _float_ids(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One missing id makes pandas save integers as floats, with NaN for that one."""
+    numbers = cells.cast(pa.float64())
+    whole = pc.and_(pc.equal(pc.trunc(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
+    digits = pc.if_else(whole, numbers, None).cast(pa.int64()).cast(pa.string())
+    return pc.coalesce(digits, pc.if_else(pc.is_nan(numbers), "", cells.cast(pa.string())))
+
+
+def _text(
+    source: Source, wanted: Wanted, role: str, name: str, cells: pa.ChunkedArray
+) -> pa.ChunkedArray:
     if cells.type == pa.uuid():
         return pa.array([str(cell or "") for cell in cells.to_pylist()], pa.string())
     if pa.types.is_timestamp(cells.type):
@@ -36,6 +90,8 @@ def _text(source: Source, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
     try:
         return pc.fill_null(cells.cast(pa.string()), "")
     except pa.ArrowException:
+        otherwise = f", or choose another with --{role}-column" if role in wanted.chosen else ""
         raise InvalidInputError(
-            f'{source.path}: the column "{name}" holds {cells.type}. Save it as text or numbers.'
+            f'{source.path}: the column "{name}" holds {cells.type}. '
+            f"Save it as text or numbers{otherwise}."
         ) from None

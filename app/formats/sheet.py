@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from app.errors import InvalidInputError
 from app.formats.options import ReadOptions
+from app.runtime.plurals import counted
 
 Mask = NDArray[np.bool_]
 
@@ -24,10 +25,15 @@ class Source:
     options: ReadOptions
     # False where leaving a row out would be wrong, so no message should suggest it.
     skippable: bool = True
+    # False where the command has no flags for reading, so no message should name one.
+    has_flags: bool = True
 
     @property
     def skips_bad_rows(self) -> bool:
         return self.skippable and self.options.skip_bad_rows
+
+    def or_pass(self, flag: str) -> str:
+        return f", or pass {flag}" if self.has_flags else ""
 
     def bad_row(self, place: str, cause: str, remedy: str = "Fix the row") -> None:
         """Raise, unless the person asked to skip bad rows."""
@@ -52,6 +58,9 @@ class Sheet:
     separator: str | None = None
     lines_above_header: int = 0
     unreadable_rows: int = 0
+    # The names of the file's other columns.
+    unread: list[str] = field(default_factory=list)
+    has_stray_quotes: bool = False
     warnings: list[str] = field(default_factory=list)
     kept: Mask = field(init=False)
     rows_read: int = field(init=False)
@@ -79,6 +88,18 @@ class Sheet:
         if count := int(np.count_nonzero(rows & self.kept)):
             self.dropped[reason] += count
             self.kept &= ~rows
+
+    def drop_repeated_headers(self, *roles: str) -> None:
+        """Exports joined with `cat` have a header each."""
+        same = [mask(pc.equal(self[role], self.name(role))) for role in roles]
+        self.drop(np.logical_and.reduce(same), "repeated header")
+
+    def warn(self, rows: Mask, role: str, problem: str) -> None:
+        for row in self._first(rows):
+            count = counted(int(np.count_nonzero(rows & self.kept)), "row")
+            self.warnings.append(
+                f"Warning: the {_label(role)} in {count}, first on {self.locate(row)}, {problem}."
+            )
 
     def reject(self, rows: Mask, role: str, problem: str, remedy: str = "Fix the row") -> None:
         """Bad rows: an error about the first, or all dropped if the person asked for that."""

@@ -26,5 +26,6 @@ def table_of(rows: Rows) -> pa.Table:
             "item_id": pa.array(rows.item_ids, pa.string()).take(rows.indices),
             "value": unknown,
             "timestamp": unknown,
+            "type": pa.nulls(rows.interactions, pa.string()),
         }
     )

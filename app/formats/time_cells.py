@@ -19,6 +19,11 @@ _SECONDS_A_DAY = 86_400
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _YEAR_2100 = 4_102_444_800
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?"
+# After an offset, Go writes the zone's name and its own clock, and JavaScript and Java the name.
+_ZONE_AFTER_OFFSET = (
+    r"(:\d\d|\.\d+) ?(?:GMT)?([+-]\d\d:?\d\d)"
+    r"(?: [A-Z][A-Za-z]{2,4}| [+-]\d+| \(.*\)|\[.*\])(?: m=[+-][\d.]+)?$"
+)
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.\-])(\d\d?)([/.\-]) ?(\d\d?)\2 ?\d\d")
 
 
@@ -37,9 +42,15 @@ def read_time_cells(sheet: Sheet) -> Numbers:
     else:
         seconds = _parse_mixed(sheet, filled)
     sheet.reject(
-        filled & ~((seconds >= MIN_TIMESTAMP) & (seconds <= MAX_TIMESTAMP)),
+        filled & np.isnan(seconds),
         "timestamp",
-        f"does not fit {date_format}" if date_format else "is not a time in the years 1 to 9999",
+        f"does not fit {date_format}" if date_format else "is not a time in a known format",
+        "Fix the row, give its format with --date-format",
+    )
+    sheet.reject(
+        filled & ((seconds < MIN_TIMESTAMP) | (seconds > MAX_TIMESTAMP)),
+        "timestamp",
+        "is not a time in the years 1 to 9999",
         "Fix the row, pass another --date-format",
     )
     return seconds
@@ -48,7 +59,9 @@ def read_time_cells(sheet: Sheet) -> Numbers:
 def _parse_iso(cells: pa.ChunkedArray, filled: Mask) -> Numbers | None:
     if not filled.all():
         cells = pc.if_else(filled, cells, None)
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns")):
+    if filled.any() and re.search(_ZONE_AFTER_OFFSET, cells[int(filled.argmax())].as_py()):
+        cells = pc.replace_substring_regex(cells, _ZONE_AFTER_OFFSET, r"\1\2")
+    for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
         with suppress(pa.ArrowInvalid):
             cells[:1].cast(kind)  # Arrow tries every cell before it reports the first failure.
             per_second = 1e6 if kind.unit == "us" else 1e9
@@ -105,7 +118,7 @@ def _is_day_first(sheet: Sheet, dates: pa.ChunkedArray) -> bool:
 def _parse(text: str, day_first: bool) -> datetime:
     time = dateutil.parser.parse(
         # dateutil would read GMT+1 in the POSIX way, as an hour west.
-        re.sub(r"(GMT|UTC)(?=[+-])", "", text),
+        re.sub(r"(GMT|UTC)(?=[+-])", "", re.sub(_ZONE_AFTER_OFFSET, r"\1\2", text)),
         default=datetime.min,
         dayfirst=day_first and bool(_DAY_AND_MONTH.search(text)),
         tzinfos=_zone_offset,

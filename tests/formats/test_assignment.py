@@ -30,3 +30,9 @@ def test_a_bad_row_is_named_by_line(save, row):
         read_assignment(save(f"user_id,shard\nsecret,0\n{row}\n"))
     assert "secret" not in str(error.value)
     assert "--skip-bad-rows" not in str(error.value)
+
+
+@pytest.mark.parametrize("content", [b"user_id,shard\n\x81\x8d,1\n", "user_id".encode("utf-16-le")])
+def test_no_advice_names_a_flag_that_train_lacks(save, content):
+    with pytest.raises(InvalidInputError, match=r"Save it as (UTF-8|CSV)\.$"):
+        read_assignment(save(content))

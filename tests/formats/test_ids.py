@@ -43,6 +43,8 @@ def test_the_first_line_of_a_list_is_an_id(save, ids):
         ("user_id\n'-5\n", "line 2.*apostrophe"),
         ("5\n1.23457E+11\n", "line 2.*reformatted number"),
         ("a\nsecreté\n".encode("cp1252"), "line 2.*not UTF-8"),
+        ('user_id\n"secret\nb\nc"\n', "line 2: a quote is not closed on its line"),
+        ('user_id\tnote\n"secret\tx\n', "line 2.*stray quote"),
         ("user_id\n", "holds no ids"),
     ],
 )
@@ -62,3 +64,8 @@ def test_what_could_erase_the_wrong_person_or_miss_one_is_refused(save, content,
 )
 def test_an_option_settles_the_doubt(save, content, options, ids):
     assert read_ids(save(content), "user", ReadOptions(**options)) == ids
+
+
+def test_a_first_row_that_may_be_a_header_is_not_skipped(save):
+    with pytest.raises(InvalidInputError, match="line 1 may be a header or a row"):
+        read_ids(save("ann,customer\nbo,admin\n"), "user", ReadOptions(user_column="1"))

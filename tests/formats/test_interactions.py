@@ -30,7 +30,7 @@ def read(save):
 
 
 def rows(file):
-    return [tuple(row.values()) for row in file.table.to_pylist()]
+    return [tuple(row.values()) for row in file.table.drop_columns("type").to_pylist()]
 
 
 SAME_DATA = {
@@ -50,6 +50,7 @@ SAME_DATA = {
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "other spelling": CLEAN.replace(HEADER, "User ID ,movieId,RATING,Date\n"),
     "benchmark header": CLEAN.replace(HEADER, "uid,iid,val,tag\n"),
+    "typed header": CLEAN.replace(HEADER, "user_id:token,item_id:token,rating:float,ts:float\n"),
     "repeated header": CLEAN.replace("\nNA", f"\n{HEADER}NA"),
     "ratings.dat": CLEAN.removeprefix(HEADER).replace(",", "::"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -80,7 +81,7 @@ def test_u_data_needs_no_header(read):
 def test_a_header_alone_gives_an_empty_table_of_the_usual_types(read, content):
     table = read(content).table
     assert len(table) == 0
-    assert table.schema.types == [pa.string(), pa.string(), pa.float64(), pa.float64()]
+    assert table.schema.types == [pa.string(), pa.string(), pa.float64(), pa.float64(), pa.string()]
 
 
 def test_ids_stay_text_and_duplicates_stay_in(read):
@@ -204,6 +205,11 @@ def test_a_bad_row_is_named_by_line_or_skipped_on_request(read, row, cause, abov
         ("user,thing\n", {}, "no item column"),
         ("user,item,User\n", {}, "two columns are named"),
         (CLEAN, {"value_column": "stars"}, "no value column"),
+        (CLEAN, {"item_column": "2"}, "a number to each of --user-column and --item-column"),
+        ('{"user": 1, "p": {"sku": 2}}', {}, r"Name a field item_id.*nested, outer\.inner"),
+        (parquet(user=[2.0**53], item=["x"]), {}, "row 1: the user id is a float too large"),
+        (parquet(user=["a"], item=pa.array([2**24], pa.float32())), {}, "float too large"),
+        (parquet(user=[1, float("nan")], item=["x", "x"]), {}, "row 2: the user id is empty"),
         ("a,b\n", {"user_column": "1", "item_column": "3"}, "only 2 column"),
         ("user,item\na,x\n", {"min_rating": 3}, "no rating column"),
         ('user,item\na,"x\nb,y\n', {"skip_bad_rows": True}, "line 2: a quote is not closed"),
@@ -239,11 +245,62 @@ def test_a_missing_file_is_an_input_error(tmp_path):
 
 
 def test_the_summary_accounts_for_every_row(read):
-    summary = read("Report\nuserId;movieId;rating\na;x;4\n;;\nb;x;0\n").summary
+    summary = read("Report\nuserId;movieId;rating;shop\na;x;4;\n;;\nb;x;0;\n").summary
     assert summary.describe().splitlines() == [
         "Read 2 rows of CSV with semicolons (utf-8): "
         'user from "userId", item from "movieId", value from "rating".',
+        'Not read: "shop".',
         "Skipped 1 line above the header.",
         "Dropped 1 row: rating is zero or negative.",
     ]
     assert json.loads(json.dumps(dataclasses.asdict(summary)))["rows_kept"] == 1
+
+
+def test_whole_floats_in_parquet_keep_their_digits(read):
+    file = read(parquet(user=[12345678901.0, 7.0, 2.5], item=pa.array([1e7, 3, 0.1], pa.float32())))
+    assert [row[:2] for row in rows(file)] == [
+        ("12345678901", "10000000"),
+        ("7", "3"),
+        ("2.5", "0.1"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"user_id": "other", "user": {"id": "u1"}, "properties": {"product": {"sku": "a"}}}',
+        parquet(user_id=["other"], user=[{"id": "u1"}], properties=[{"product": {"sku": "a"}}]),
+    ],
+    ids=["json lines", "parquet"],
+)
+def test_a_nested_field_is_chosen_by_its_path(read, content):
+    file = read(content, user_column="user.id", item_column="properties.product.sku")
+    assert rows(file) == [("u1", "a", None, None)]
+    assert file.summary.columns_unread == ["user_id"]
+
+
+@pytest.mark.parametrize(
+    ("content", "users", "warning"),
+    [
+        ("buyer,thing,plays\nu1,a,3\n", ["buyer", "u1"], "line 1 may be a header"),
+        ("c1,c2,c3\nu1,a,3\n", ["c1", "u1"], "line 1 may be a header"),
+        ("buyer,thing,rating\nu1,a,3\n", ["u1"], "line 1 was taken for a header"),
+        ("sep=;\nuser;item\nu1;a\n", ["u1"], None),
+        ("u0,b,2\nu1,a,3\n", ["u0", "u1"], None),
+        ("u0,book,event\nu1,a,view\n", ["u0", "u1"], None),
+    ],
+)
+def test_with_columns_by_number_a_doubt_about_the_header_is_told(read, content, users, warning):
+    file = read(content, user_column="1", item_column="2")
+    assert file.table["user_id"].to_pylist() == users
+    assert [warning in told for told in file.summary.warnings] == ([True] if warning else [])
+
+
+def test_words_for_a_missing_value_are_kept_with_a_warning(read):
+    content = "user_id,item_id\nu1,a\nNULL,a\nNULL,b\n\\N,c\nundefined,d\nu1,None\n"
+    file = read(content)
+    assert len(file.table) == 6
+    of_users, of_items = file.summary.warnings
+    assert "user id in 4 rows, first on line 3, is a word for a missing value" in of_users
+    assert "item id in 1 row, first on line 7" in of_items
+    assert read(content, ids_as_written=True).summary.warnings == []

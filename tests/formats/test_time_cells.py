@@ -40,11 +40,27 @@ def times(save):
         ("1/31/24 12:00 PM", NOON),
         ("31.01.2024 12:00", NOON),
         ("31-Jan-2024", MIDNIGHT),
+        ("2024-01-31 12:00:00 +0000 UTC", NOON),
+        ("2024-01-31 06:00:00.500000000 -0600 CST m=+0.001", NOON + 0.5),
+        ("2024-01-31 09:00:00 -0300 -03", NOON),
+        ("2024-01-31T13:00:00+01:00[Europe/Paris]", NOON),
+        ("Wed Jan 31 2024 13:00:00 GMT+0100 (Central European Standard Time)", NOON),
         ("Wed Jan 31 2024 13:00:00 GMT+0100", NOON),
     ],
 )
 def test_spellings_of_a_time(times, cell, expected):
     assert times(cell, "") == [expected, None]
+
+
+def test_a_time_from_go_is_read_among_other_spellings(times):
+    assert times("31 Jan 2024", "2024-01-31 13:00:00 +0100 CET") == [MIDNIGHT, NOON]
+
+
+def test_an_unknown_format_is_told_from_a_year_out_of_range(times):
+    with pytest.raises(InvalidInputError, match=r"known format.*--date-format"):
+        times("2024-W05 Wed")
+    with pytest.raises(InvalidInputError, match="years 1 to 9999"):
+        times("5e13")
 
 
 def test_one_clear_date_settles_the_order_of_day_and_month(times):

@@ -1,0 +1,58 @@
+"""What was read from a file, and the account of it that a command prints."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from app.formats.sheet import Sheet
+from app.runtime.plurals import counted
+
+_MOST_UNREAD_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class ReadSummary:
+    format: str
+    encoding: str | None
+    # The file's name for each role that it has, such as user or title.
+    columns: dict[str, str]
+    columns_unread: list[str]
+    lines_above_header: int
+    rows_read: int
+    rows_kept: int
+    rows_dropped: dict[str, int]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, sheet: Sheet) -> Self:
+        return cls(
+            format=sheet.format,
+            encoding=sheet.encoding,
+            columns={role: sheet.name(role) for role in sheet.positions},
+            columns_unread=sheet.unread,
+            lines_above_header=sheet.lines_above_header,
+            rows_read=sheet.rows_read,
+            rows_kept=int(sheet.kept.sum()),
+            rows_dropped=dict(sheet.dropped),
+            warnings=sheet.warnings,
+        )
+
+    def describe(self) -> str:
+        encoding = f" ({self.encoding})" if self.encoding else ""
+        columns = ", ".join(f'{role} from "{name}"' for role, name in self.columns.items())
+        lines = [f"Read {counted(self.rows_read, 'row')} of {self.format}{encoding}: {columns}."]
+        if self.columns_unread:
+            names = ", ".join(f'"{name}"' for name in self.columns_unread[:_MOST_UNREAD_SHOWN])
+            more = len(self.columns_unread[_MOST_UNREAD_SHOWN:])
+            lines.append(f"Not read: {names} and {more:,} more." if more else f"Not read: {names}.")
+        if self.lines_above_header:
+            lines.append(f"Skipped {counted(self.lines_above_header, 'line')} above the header.")
+        lines += [f"Dropped {counted(n, 'row')}: {why}." for why, n in self.rows_dropped.items()]
+        return "\n".join(lines + self.warnings)
+
+
+@dataclass(frozen=True)
+class FileContents:
+    table: pa.Table
+    summary: ReadSummary

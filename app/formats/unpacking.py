@@ -1,0 +1,34 @@
+"""Compressed data, and the limit that keeps a small file from taking all memory."""
+
+import gzip
+import io
+import zlib
+
+from app.errors import InvalidInputError
+from app.formats.sheet import Source
+
+# Real tables shrink 3 to 30 times. gzip can reach 1,000.
+MAX_GROWTH = 100
+ALWAYS_ALLOWED_BYTES = 64 << 20
+_PIECE_BYTES = 1 << 20
+
+
+def check_growth(source: Source, packed: int, unpacked: int, remedy: str) -> None:
+    if unpacked > max(ALWAYS_ALLOWED_BYTES, MAX_GROWTH * packed):
+        raise InvalidInputError(
+            f"{source.path} unpacks to over {ALWAYS_ALLOWED_BYTES >> 20} MiB and over {MAX_GROWTH} "
+            f"times its size. If you trust it and have the memory, {remedy}."
+        )
+
+
+def gunzip(source: Source, content: bytes) -> bytes:
+    unpacked = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(content)) as stream:
+            while unpacked.write(stream.read(_PIECE_BYTES)):
+                check_growth(source, len(content), unpacked.tell(), "unpack it first")
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InvalidInputError(
+            f"{source.path}: the gzip data is damaged or cut short. Copy the file again."
+        ) from None
+    return unpacked.getvalue()

@@ -1,0 +1,45 @@
+import re
+
+SHOP_EXPORT = "ID,Type,SKU,Name,Published,In stock?\n11,simple,mug-1,Blue,1,1\n12,simple,,Red,1,0\n"
+
+
+def test_an_import_says_how_many_it_stored(unlearnd, tmp_path):
+    (tmp_path / "repeats.csv").write_text("user_id,item_id\nu1,a\nu1,a\nu1,a\nu2,a\n")
+    assert "Stored 2 interactions. Found 2 repeats" in unlearnd.run("import", "repeats.csv").out
+    again = unlearnd.json("import", "repeats.csv")
+    assert (again["accepted"], again["stored"], again["suppressed"]) == (4, 0, 0)
+
+
+def test_an_import_names_the_column_of_types(unlearnd, tmp_path):
+    (tmp_path / "events.csv").write_text("user,item,action\nu1,a,view\nu1,b,\n")
+    output = unlearnd.run("import", "events.csv", "--type-column", "action")
+    assert 'type from "action"' in output.err
+    assert "Stored 2 interactions." in output.out
+
+
+def test_a_catalogue_says_which_columns_it_read_and_hides_what_is_out_of_stock(
+    unlearnd, shop, tmp_path
+):
+    first, second, *_ = shop.items_for("user-1")
+    (tmp_path / "feed.csv").write_text(
+        f"id,label,availability,price\n{first},Red,out of stock,5\n{second},Blue,in stock,5\n"
+    )
+    assert unlearnd.run("catalogue", "feed.csv", "--title-column", "label").err.splitlines()[
+        :2
+    ] == [
+        'Read 2 rows of CSV (utf-8): item from "id", title from "label", '
+        'available from "availability".',
+        'Not read: "price".',
+    ]
+    (best,) = shop.get("/v1/recommendations", user_id="user-1", n=1)["items"]
+    assert (best["item_id"], best["title"]) == (second, "Blue")
+
+
+def test_each_advice_about_a_missing_sku_works(unlearnd, tmp_path):
+    (tmp_path / "shop.csv").write_text(SHOP_EXPORT)
+    advice = unlearnd.error("catalogue", "shop.csv")
+    assert re.findall(r"--[a-z-]+", advice) == ["--item-column", "--skip-bad-rows"]
+    assert unlearnd.json("catalogue", "shop.csv", "--item-column", "ID")["accepted"] == 2
+    skipped = unlearnd.json("catalogue", "shop.csv", "--skip-bad-rows")
+    assert (skipped["accepted"], skipped["read"]["rows_dropped"]) == (1, {"item id is empty": 1})
+    assert skipped["read"]["columns"]["available"] == "In stock?"

@@ -10,6 +10,20 @@ groups:
         expr: max(unlearnd_oldest_open_erasure_seconds) > 600
         labels: {severity: page}
         annotations: {summary: An erasure has been open for ten minutes.}
+      - alert: LedgerUnavailable
+        expr: max(unlearnd_ledger_unavailable) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "A worker cannot use the ledger, so erasures wait."}
+      - alert: LedgerDamaged
+        expr: max(unlearnd_ledger_damaged) > 0
+        labels: {severity: page}
+        annotations: {summary: A ledger entry is missing or damaged.}
+      - alert: NoWorker
+        expr: max(unlearnd_workers) == 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: No worker is running.}
       - alert: ReplicaDown
         expr: up{job="unlearnd"} == 0 or absent(unlearnd_database_up)
         for: 2m
@@ -43,6 +57,10 @@ groups:
         for: 30m
         labels: {severity: ticket}
         annotations: {summary: A queue has held over 100 jobs for half an hour.}
+      - alert: RebuildFailed
+        expr: max(unlearnd_rebuild_failed) > 0
+        labels: {severity: ticket}
+        annotations: {summary: The latest rebuild has failed.}
       - alert: RebuildOverdue
         expr: max(unlearnd_oldest_not_rebuilt_seconds) > 24 * 3600
         labels: {severity: ticket}

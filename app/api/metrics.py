@@ -17,6 +17,11 @@ from app.serving.replica import Replica
 
 RECENT = 200
 QUANTILES = (0.5, 0.99)
+PROBLEMS = {
+    "ledger_unavailable": "1 if a worker cannot use the ledger.",
+    "ledger_damaged": "1 if a ledger entry is missing or damaged.",
+    "rebuild_failed": "1 if the latest rebuild has failed.",
+}
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
@@ -64,6 +69,12 @@ class _DeploymentCollector(Collector):
         )
         yield _gauge("balance", "The shards' balance; 1 is the optimum.", status.model.balance or 1)
         yield _gauge("replicas", "Replicas with a lease.", sum(r.live for r in status.replicas))
+        yield _gauge("workers", "Workers with a lease.", len(status.workers))
+        yield _gauge("stored_users", "Users in the database.", status.stored.users)
+        yield _gauge("stored_interactions", "Rows in the database.", status.stored.interactions)
+        codes = {problem.code for problem in status.problems}
+        for code, meaning in PROBLEMS.items():
+            yield _gauge(code, meaning, code in codes)
         yield _gauge("open_erasures", "Erasures not completed.", status.open_erasures)
         yield _gauge("failed_erasures", "Erasures that have failed.", status.failed_erasures)
         yield _gauge(

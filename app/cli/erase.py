@@ -60,19 +60,19 @@ def erase(
         if dry_run or len(bodies) > 1:
             outcome = _total([client.erase(body | {"dry_run": True}) for body in bodies])
         if dry_run:
-            text = f"Would erase {_extent(outcome, noun)}. Nothing was changed."
+            _warn(outcome, noun)
+            text = f"{_summary('Would erase', outcome, noun)}. Nothing was changed."
             show({"dry_run": True, **outcome}, text, as_json)
             return
         erasures = [_send(client, body) for body in bodies]
         if wait:
             deadline = time.monotonic() + timeout
             erasures = [
-                client.await_erasure(e["id"], deadline - time.monotonic()) for e in erasures
+                e | client.await_erasure(e["id"], deadline - time.monotonic()) for e in erasures
             ]
     status = min((erasure["status"] for erasure in erasures), key=STATUSES.index)
     outcome = {"status": status, **_total(erasures), "erasures": erasures}
-    if not outcome["rows_deleted"]:
-        note("Warning: no stored interaction matched. Check the ids; a file of ids needs --file.")
+    _warn(outcome, noun)
     show(outcome, _describe(outcome, noun), as_json)
     raise typer.Exit(1 if wait and status != "completed" else 0)
 
@@ -101,30 +101,50 @@ def _send(client: Client, body: Document) -> Document:
 
 
 def _total(parts: list[Document]) -> Document:
+    # A server of an earlier version gives neither `subjects_held` nor `similar_ids`.
+    held = (part.get("subjects_held", part["rows_deleted"] and part["subjects"]) for part in parts)
     return {
         "kind": parts[0]["kind"],
         "subjects": sum(part["subjects"] for part in parts),
+        "subjects_held": sum(held),
+        "similar_ids": sorted({id_ for part in parts for id_ in part.get("similar_ids", ())}),
         "rows_deleted": sum(part["rows_deleted"] for part in parts),
         "shards": sorted({shard for part in parts for shard in part["shards"]}),
     }
 
 
-def _extent(outcome: Document, noun: str) -> str:
+def _warn(outcome: Document, noun: str) -> None:
+    if unheld := outcome["subjects"] - outcome["subjects_held"]:
+        note(
+            f"Warning: nothing was held for {unheld:,} of the {counted(outcome['subjects'], noun)}"
+            " named. Check the ids; a file of ids needs --file."
+        )
+    if similar := outcome["similar_ids"]:
+        note(
+            "Warning: these stored ids differ from a named one only by outer spaces or letter"
+            f" case, and are not erased: {', '.join(map(repr, similar))}"
+        )
+
+
+def _summary(verb: str, outcome: Document, noun: str) -> str:
+    if not outcome["subjects_held"]:
+        return f"Nothing was held for the {counted(outcome['subjects'], noun)} named"
     return (
-        f"{counted(outcome['subjects'], noun)}: {counted(outcome['rows_deleted'], 'interaction')}"
+        f"{verb} {counted(outcome['subjects_held'], noun)}:"
+        f" {counted(outcome['rows_deleted'], 'interaction')}"
         f" in {counted(len(outcome['shards']), 'shard')}"
     )
 
 
 def _describe(outcome: Document, noun: str) -> str:
-    erasures, extent = outcome["erasures"], _extent(outcome, noun)
+    erasures, deleted = outcome["erasures"], _summary("Deleted", outcome, noun)
     listed = table(
         ("Erasure", "Status", "Interactions", "Release"),
         [(e["id"], e["status"], e["rows_deleted"], e["release"]) for e in erasures],
     )
     if outcome["status"] == "completed":
-        return f"{listed}\n\nErased {extent}."
+        return f"{listed}\n\n{_summary('Erased', outcome, noun)}."
     if outcome["status"] == "failed":
         cause = next(erasure["error"] for erasure in erasures if erasure["status"] == "failed")
-        return f"{listed}\n\nDeleted {extent}, but the erasure failed: {printable(cause)}"
-    return f"{listed}\n\nDeleted {extent}. A worker completes the erasure: see `unlearnd status`."
+        return f"{listed}\n\n{deleted}, but the erasure failed: {printable(cause)}"
+    return f"{listed}\n\n{deleted}. A worker completes the erasure: see `unlearnd status`."

@@ -9,6 +9,7 @@ from app.services.admin.status import read_status
 from app.services.audit import COMMAND_LINE
 from app.services.deployment import Deployment
 from app.services.erasure import accept
+from app.services.erasure.similar import similar_ids
 from app.services.erasure.subjects import Subjects
 from app.services.work.waiting import work_until_erased
 
@@ -22,7 +23,9 @@ class LocalClient:
         request = accept.ErasureRequest(subjects, body.get("reference"))
         if body.get("dry_run"):
             return accept.dry_run(self._deployment, request).model_dump(mode="json")
-        return accept.erase(self._deployment, request, COMMAND_LINE).model_dump(mode="json")
+        similar = similar_ids(self._deployment, subjects)
+        erasure = accept.erase(self._deployment, request, COMMAND_LINE)
+        return {**erasure.model_dump(mode="json"), "similar_ids": similar}
 
     def await_erasure(self, erasure_id: str, seconds: float) -> Document:
         return work_until_erased(self._deployment, erasure_id, seconds).model_dump(mode="json")

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from app.cli.client import Document
 from app.cli.connection import Key, Url, connected
@@ -12,13 +12,16 @@ from app.cli.tables import moment, printable, table
 from app.runtime.plurals import counted
 
 MAX_JOB_ID = 2**31 - 1
+# The other problems are ordinary states, such as a server that is not running.
+LEDGER_PROBLEMS = ("ledger_unavailable", "ledger_damaged")
 
 
 def status(url: Url = None, key: Key = None, as_json: Json = False) -> None:
-    """Show the release, open erasures, queues, shards and replicas."""
+    """Show problems, the release, erasures and processes. Exits 1 if the ledger is in trouble."""
     with connected(url, key) as client:
         state = client.status()
     show(state, _describe_status(state), as_json)
+    raise Exit(any(problem["code"] in LEDGER_PROBLEMS for problem in state.get("problems", ())))
 
 
 def jobs(
@@ -49,9 +52,15 @@ def _describe_status(state: Document) -> str:
     model = state["model"]
     queues = ", ".join(f"{name} {depth}" for name, depth in state["queues"].items())
     lines = [_release_line(model), _erasures_line(state), f"Open jobs: {queues}."]
+    # A server of an earlier version gives no `stored`, `problems` or `workers`.
+    if stored := state.get("stored"):
+        lines.insert(1, f"Stored: {_extent(stored)}.")
     if rebuild := state["rebuild"]:
         lines.append(f"Rebuild {rebuild['id']}: {rebuild['status']}. {rebuild['error'] or ''}")
-    parts = ["\n".join(printable(line.rstrip()) for line in lines)]
+    parts = [
+        *(_describe_problem(problem) for problem in state.get("problems", ())),
+        "\n".join(printable(line.rstrip()) for line in lines),
+    ]
     if model["shards"]:
         rows = [
             (s["shard"], s["users"], s["interactions"], s["digest"][:12]) for s in model["shards"]
@@ -62,16 +71,26 @@ def _describe_status(state: Document) -> str:
         for replica in state["replicas"]
     ]
     parts.append(table(("Replica", "Release", "Lease"), replicas) if replicas else "No replica.")
+    if workers := [(w["host"], moment(w["started_at"])) for w in state.get("workers", ())]:
+        parts.append(table(("Worker", "Started (UTC)"), workers))
     return "\n\n".join(parts)
+
+
+def _describe_problem(problem: Document) -> str:
+    severity, summary, advice = (printable(problem[k]) for k in ("severity", "summary", "advice"))
+    return f"{severity.capitalize()}: {summary}\n  {advice}"
+
+
+def _extent(counts: Document) -> str:
+    return f"{counted(counts['users'], 'user')}, {counted(counts['interactions'], 'interaction')}"
 
 
 def _release_line(model: Document) -> str:
     if model["release"] is None:
-        return "Nothing is trained yet. Run `unlearnd train`."
+        return "No release."
     return (
         f"Release {model['release']} ({model['recipe']['model']}):"
-        f" {counted(model['users'], 'user')}, {counted(model['interactions'], 'interaction')},"
-        f" balance {model['balance']:.4f}."
+        f" {_extent(model)}, balance {model['balance']:.4f}."
     )
 
 

@@ -2,50 +2,75 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from app.cli.console import Json, opened, progress_bar, show
+from app.cli.console import Json, note, opened, progress_bar, show
 from app.config.limits import MAX_SEED, MAX_SHARDS
 from app.core.recipe import CombinerName, MassName, ModelName, PartitionName, Recipe
 from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
-    from app.services.training.rebuilds import Rebuild
+    from app.services.training.rebuilds import Rebuild, RebuildOptions
 
 STAGES = {"partitioning": "Partitioning", "training": "Training shards", "finishing": "Cleaning up"}
 
 
+def _kept(meaning: str, first: object, **bounds: Any) -> Any:
+    return Option(help=meaning, show_default=f"as it is; at first {first}", **bounds)
+
+
 def train(
     shards: Annotated[
-        int | None,
-        Option(min=1, max=MAX_SHARDS, help="How many.", show_default="by the number of users"),
+        int | None, _kept("How many.", "by the number of users", min=1, max=MAX_SHARDS)
     ] = None,
-    partition: Annotated[PartitionName, Option(help="How to divide users.")] = Recipe.partition,
-    model: Annotated[ModelName, Option(help="The kind of sub-model.")] = Recipe.model,
-    combiner: Annotated[CombinerName, Option(help="How to join their scores.")] = Recipe.combiner,
-    mass: Annotated[MassName, Option(help="What OBC balances.")] = Recipe.mass,
-    seed: Annotated[int, Option(min=0, max=MAX_SEED, help="Decides every draw.")] = Recipe.seed,
+    partition: Annotated[
+        PartitionName | None, _kept("How to divide users.", Recipe.partition)
+    ] = None,
+    model: Annotated[ModelName | None, _kept("The kind of sub-model.", Recipe.model)] = None,
+    combiner: Annotated[
+        CombinerName | None, _kept("How to join their scores.", Recipe.combiner)
+    ] = None,
+    mass: Annotated[MassName | None, _kept("What OBC balances.", Recipe.mass)] = None,
+    seed: Annotated[
+        int | None, _kept("Decides every draw.", Recipe.seed, min=0, max=MAX_SEED)
+    ] = None,
+    defaults: Annotated[
+        bool, Option("--defaults", help="Options that are left out go back to their defaults.")
+    ] = False,
     assignment: Annotated[
         Path | None,
         Option(exists=True, dir_okay=False, help="Use this assignment instead of partitioning."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Partition, train every shard, fit the combiner and publish."""
+    """Partition, train every shard, fit the combiner and publish. Options left out stay."""
     from app.formats.assignment import read_assignment
     from app.services.admin.status import read_model
     from app.services.audit import COMMAND_LINE
-    from app.services.training.rebuilds import RebuildOptions
+    from app.services.training.rebuilds import RebuildOptions, current_options
     from app.services.training.train import start_training
     from app.services.work.waiting import work_until_rebuilt
 
-    options = RebuildOptions(
-        shards=shards, partition=partition, model=model, combiner=combiner, mass=mass, seed=seed
-    )
+    flags = {
+        "shards": shards,
+        "partition": partition,
+        "model": model,
+        "combiner": combiner,
+        "mass": mass,
+        "seed": seed,
+    }
+    changes: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    if assignment:
+        # The file says how many shards there are, unless the flag does.
+        changes["shards"] = shards
     given = read_assignment(assignment) if assignment else None
     with opened() as deployment, progress_bar() as bar:
+        with deployment.database.read() as db:
+            kept = RebuildOptions() if defaults else current_options(db)
+        options = kept.model_copy(update=changes)
+        note(_describe_options(options, assigned=given is not None))
         task = bar.add_task(STAGES["partitioning"], total=None)
 
         def report(rebuild: "Rebuild") -> None:
@@ -65,6 +90,13 @@ def train(
     if not served.interactions:
         text += " There is no data yet: add some with `unlearnd import FILE`."
     show(served, text, as_json)
+
+
+def _describe_options(options: "RebuildOptions", assigned: bool) -> str:
+    shown = options.model_dump() | {"shards": options.shards or "automatic"}
+    if assigned:
+        shown["partition"] = "given"
+    return f"Training with {', '.join(f'{name} {value}' for name, value in shown.items())}."
 
 
 def assignment(as_json: Json = False) -> None:

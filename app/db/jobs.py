@@ -65,6 +65,7 @@ def claim(db: Connection, queue: Queue, lease_seconds: float) -> Record | None:
             attempts=jobs.c.attempts + 1,
             started_at=Clock(),
             lease_ends_at=Clock() + lease_seconds,
+            lease_seconds=lease_seconds,
         )
         .returning(jobs)
     ).first()

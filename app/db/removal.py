@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, exists, false, func, select
 
 from app.db.identities import find_keys
 from app.db.sql import add_to_row_counts, among, among_given
+from app.db.state import count_users
 from app.db.tables import catalogue, interactions, items, memberships, probes, users
 
 
@@ -19,6 +20,7 @@ class _Statements:
         item_key = interactions.c.item_key
         self.count_by_item = select(item_key, func.count()).where(condition).group_by(item_key)
         self.owners = select(interactions.c.user_key).where(condition).distinct()
+        self.pairs = select(interactions.c.user_key, item_key).where(condition).distinct()
         self.delete = interactions.delete().where(condition)
 
 
@@ -96,6 +98,12 @@ def select_pairs(db: Connection, pairs: Collection[tuple[str, ...]]) -> Selectio
     )
 
 
+def count_pairs(db: Connection, selection: Selection) -> int:
+    """A pair has several rows if a repeat brought news."""
+    counting = select(func.count()).select_from(selection.statements.pairs.subquery())
+    return db.execute(counting, selection.parameters).scalar_one()
+
+
 def delete_rows(db: Connection, selection: Selection) -> None:
     delete_rows_only(db, selection)
     drop_orphans(db, [selection])
@@ -116,6 +124,7 @@ def drop_orphans(db: Connection, deleted: Collection[Selection]) -> None:
     db.execute(_DELETE_EMPTY_ITEMS, {"keys": rows_by_item})
     owners = [key for selection in deleted for key in selection.user_keys]
     emptied = db.scalars(_DELETE_EMPTY_USERS, {"keys": owners}).all()
+    count_users(db, -len(emptied))
     for delete in _DELETE_REFERENCES:
         db.execute(delete, {"keys": emptied})
 

@@ -12,7 +12,9 @@ def renew_lease(db: Connection, replica: str, host: str, seconds: float) -> None
     expires_at = Clock() + seconds
     db.execute(
         upsert(is_sqlite(db), replicas)
-        .values(id=replica, host=host, started_at=Clock(), expires_at=expires_at)
+        .values(
+            id=replica, host=host, started_at=Clock(), expires_at=expires_at, lease_seconds=seconds
+        )
         .on_conflict_do_update(index_elements=["id"], set_={"expires_at": expires_at})
     )
 

@@ -3,13 +3,14 @@
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, Connection, Row, Update, select
+from sqlalchemy import Column, Connection, Row, Update, bindparam, select
 
 from app.db.tables import releases, state
 
 Record = Row[*tuple[Any, ...]]
 
 _STATE = select(state)
+_COUNT_USERS = state.update().values(users=state.c.users + bindparam("added"))
 _CURRENT_RELEASE = select(*(column for column in releases.c if column.name != "manifest")).join(
     state, state.c.release == releases.c.id
 )
@@ -30,6 +31,11 @@ def _bumping(counter: Column[int]) -> Update:
 
 def next_revision(db: Connection) -> int:
     return bump(db, state.c.revision)
+
+
+def count_users(db: Connection, added: int) -> None:
+    if added:
+        db.execute(_COUNT_USERS, {"added": added})
 
 
 def raise_floor(db: Connection, revision: int) -> None:

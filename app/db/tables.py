@@ -8,6 +8,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -62,13 +63,20 @@ state = Table(
     _counter("outcomes_version"),
     # Set by workers, because a command that completes an erasure may lack their settings.
     Column("calls_back", Boolean),
+    # Also in the ledger and the model store, which tells them from another deployment's.
+    Column("deployment_id", Text),
+    # The rows of `users`, which take too long to count.
+    _counter("users"),
 )
 
+# `likeness` is a checksum of the id without outer spaces and letter case, if that changes it.
 users = Table(
     "users",
     metadata,
     Column("key", Key, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
+    Column("likeness", BigInteger),
+    _partial_index("ix_users_likeness", "likeness", "likeness IS NOT NULL"),
     sqlite_autoincrement=True,
 )
 
@@ -79,6 +87,8 @@ items = Table(
     Column("id", Text, nullable=False, unique=True),
     # Finds an item that has lost its last row, with no index of interactions by item.
     _counter("row_count"),
+    Column("likeness", BigInteger),
+    _partial_index("ix_items_likeness", "likeness", "likeness IS NOT NULL"),
     sqlite_autoincrement=True,
 )
 
@@ -209,6 +219,19 @@ replicas = Table(
     Column("release", BigInteger),
     Column("started_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
+    Column("lease_seconds", Double),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    # Why this worker cannot use the ledger.
+    Column("ledger_trouble", Text),
+    Column("started_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Column("lease_seconds", Double),
 )
 
 # waiting → pending → running → completed, failed or cancelled. `attempts` is the fencing token.
@@ -233,6 +256,7 @@ jobs = Table(
     Column("lease_ends_at", Double),
     Column("started_at", Double),
     Column("finished_at", Double),
+    Column("lease_seconds", Double),
     Index(None, "status", "kind"),
     sqlite_autoincrement=True,
 )
@@ -260,6 +284,7 @@ erasures = Table(
     Column("accepted_at", Double, nullable=False),
     Column("completed_at", Double),
     Column("rebuilt_at", Double),
+    Column("subjects_held", BigInteger),
     Index(None, "status", "revision"),
     _partial_index("ix_erasures_not_rebuilt", "revision", "rebuilt_at IS NULL"),
 )
@@ -296,6 +321,17 @@ receipts = Table(
     Column("stage", Text, nullable=False),
     Column("jws", Text, nullable=False),
     UniqueConstraint("erasure", "stage"),
+)
+
+# What a ledger entry is checked against and repaired from. An entry that was applied before this
+# table existed has no `content` until it has been found sound.
+ledger_entries = Table(
+    "ledger_entries",
+    metadata,
+    _number("position", primary_key=True),
+    Column("fault", Text),
+    Column("content", LargeBinary),
+    _partial_index("ix_ledger_entries_fault", "fault", "fault IS NOT NULL"),
 )
 
 api_keys = Table(

@@ -55,8 +55,19 @@ def test_a_long_list_becomes_several_erasures_or_none(unlearnd, shop, tmp_path):
     assert outcome["rows_deleted"] == rows_of("user-1", "user-2")
 
 
-def test_ids_that_match_nothing_get_a_warning(unlearnd, shop):
-    assert "needs --file" in unlearnd.run("erase", "ids.txt").err
+@pytest.mark.parametrize("flag", ["--dry-run", "--wait"])
+def test_an_erasure_of_nothing_says_so_and_names_the_similar_id(unlearnd, shop, flag):
+    shop.replica.stop()
+    out, err = unlearnd.run("erase", "User-1 ", flag)
+    assert "Nothing was held for the 1 user named." in out
+    assert "needs --file" in err
+    assert "are not erased: 'user-1'" in err
+
+
+def test_ids_that_were_not_held_are_not_counted_as_erased(unlearnd, shop):
+    out, err = unlearnd.run("erase", "user-1", "nobody")
+    assert f"Deleted 1 user: {rows_of('user-1')} interactions" in out
+    assert "nothing was held for 1 of the 2 users" in err
 
 
 def test_doubtful_arguments_are_refused_and_erase_nothing(unlearnd, shop, tmp_path):

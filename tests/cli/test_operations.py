@@ -4,6 +4,15 @@ def test_status_shows_the_release_and_each_shard(unlearnd, shop):
     assert all(shard["digest"][:12] in text for shard in model["shards"])
 
 
+def test_status_gives_problems_with_advice_and_then_the_workers(unlearnd, shop):
+    text = unlearnd.run("status").out
+    assert text.startswith("Error: No worker is running")
+    assert "Start `unlearnd-worker`" in text and "Stored: 60 users" in text
+    shop.worker.renew_leases()
+    text = unlearnd.run("status").out
+    assert text.startswith("Release 1") and "Worker" in text
+
+
 def test_an_empty_deployment_has_a_status_and_no_jobs(unlearnd):
     unlearnd.run("migrate")
     assert "Nothing is trained yet" in unlearnd.run("status").out

@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -9,9 +10,10 @@ from sqlalchemy import inspect, select
 
 from app.config.settings import Settings
 from app.db.database import Database
+from app.db.identities import find_similar
 from app.db.migrate import alembic_config, migrate
 from app.db.state import read_state
-from app.db.tables import items, metadata
+from app.db.tables import items, metadata, users
 from app.errors import ConflictError
 from tests.support.servers import postgres_database
 
@@ -43,10 +45,11 @@ def drift(database):
 def definitions(database):
     with database.read() as db:
         found = db.exec_driver_sql(DEFINITIONS[db.dialect.name]).all()
+    # SQLite puts an added column on the line of the one before.
     return {
-        (table, line.strip(" \t,"))
+        (table, line.strip(" \t,)"))
         for table, sql in found
-        for line in sql.splitlines()
+        for line in re.split(r"\n|, (?=\w+ [A-Z]{3})", sql)
         if table != "alembic_version"
     }
 
@@ -65,10 +68,13 @@ def test_a_database_of_the_first_version_keeps_its_rows(new_database):
     with database.write() as db:
         command.upgrade(alembic_config(db), "0001")
         db.execute(items.insert().values(id="film", row_count=3))
+        db.execute(users.insert(), [{"id": " ÉVA"}, {"id": "bo"}])
     migrate(database)
     assert drift(database) == []
     with database.read() as db:
-        assert db.execute(select(items)).all() == [(1, "film", 3)]
+        assert db.execute(select(items.c.id, items.c.row_count)).all() == [("film", 3)]
+        assert read_state(db).users == 2
+        assert find_similar(db, users, {"éva", "Bo"}) == {" ÉVA", "bo"}
 
 
 def test_a_column_that_no_migration_knows_counts_as_drift(new_database):

@@ -27,8 +27,9 @@ from app.api.fields import (
 from app.api.problems import documented
 from app.config.limits import MAX_BATCH
 from app.services.erasure import accept, read
-from app.services.erasure.accept import DryRun, ErasureRequest
+from app.services.erasure.accept import AcceptedErasure, DryRun, ErasureRequest
 from app.services.erasure.read import Erasure, ErasureFilter, ErasureStatus
+from app.services.erasure.similar import similar_ids
 from app.services.erasure.subjects import SubjectKind, Subjects
 from app.services.paging import Page
 
@@ -68,7 +69,7 @@ class NewErasure(Body):
 @router.post(
     "/v1/erasures",
     status_code=202,
-    response_model=Erasure,
+    response_model=AcceptedErasure,
     responses={200: {"model": DryRun, "description": "A dry run"}, **documented(409)},
 )
 async def create_erasure(
@@ -79,19 +80,20 @@ async def create_erasure(
     wait: Wait = 0,
     dry_run: Annotated[bool, Query(description="The same as the body's field.")] = False,
     idempotency_key: Annotated[Text | None, Header()] = None,
-) -> Erasure | Response:
+) -> AcceptedErasure | Response:
     """Delete the rows now, and start retraining. An unknown id succeeds, and is suppressed."""
     requested_at = body.requested_at.timestamp() if body.requested_at else None
     request = ErasureRequest(body.subjects(), body.reference, requested_at, idempotency_key)
     if body.dry_run or dry_run:
         outcome = await asyncio.to_thread(accept.dry_run, context.deployment, request)
         return JSONResponse(outcome.model_dump())
+    similar = await asyncio.to_thread(similar_ids, context.deployment, request.subjects)
     erasure = await context.erasure_batcher.erase(request, actor)
     response.headers["Location"] = f"/v1/erasures/{erasure.id}"
     # The erasure is accepted, and a failure to watch it must not say otherwise.
     with suppress(SQLAlchemyError):
-        return await context.await_erasure(erasure.id, wait) if wait else erasure
-    return erasure
+        erasure = await context.await_erasure(erasure.id, wait) if wait else erasure
+    return AcceptedErasure(**dict(erasure), similar_ids=similar)
 
 
 @router.get("/v1/erasures", dependencies=ERASURE_READERS)

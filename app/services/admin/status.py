@@ -12,7 +12,10 @@ from app.db.erasures import UNFINISHED
 from app.db.releases import current_manifest
 from app.db.replicas import LEASED
 from app.db.sql import Clock
-from app.db.tables import erasures, jobs, releases, replicas
+from app.db.state import read_state
+from app.db.tables import erasures, items, jobs, releases, replicas
+from app.db.workers import live_workers
+from app.services.admin.problems import DeploymentProblem, find_problems
 from app.services.deployment import Deployment
 from app.services.training.rebuilds import Rebuild, list_rebuilds
 
@@ -53,8 +56,25 @@ class ReplicaStatus(BaseModel, from_attributes=True):
     started_at: datetime
 
 
+class WorkerStatus(BaseModel, from_attributes=True):
+    id: str
+    host: str
+    started_at: datetime
+
+
+class Stored(BaseModel):
+    """What the database holds now, trained or not."""
+
+    users: int
+    interactions: int = Field(
+        description="Rows. A repeat that brought a later time or a higher value has its own."
+    )
+
+
 class Status(BaseModel):
+    problems: list[DeploymentProblem] = Field(description="Worst first.")
     model: Model
+    stored: Stored
     open_erasures: int = Field(description="Not completed, failed ones included.")
     failed_erasures: int
     oldest_open_erasure_seconds: float | None
@@ -64,6 +84,7 @@ class Status(BaseModel):
     queues: dict[str, int] = Field(description="Open jobs in each queue.")
     releases: list[Release]
     replicas: list[ReplicaStatus]
+    workers: list[WorkerStatus] = Field(description="Those that are alive.")
     rebuild: Rebuild | None = Field(description="The latest.")
 
 
@@ -92,7 +113,7 @@ def read_model(deployment: Deployment) -> Model:
 
 def read_status(deployment: Deployment) -> Status:
     age = Clock() - func.min(erasures.c.accepted_at)
-    latest_rebuilds = list_rebuilds(deployment, 1).items
+    rebuild = next(iter(list_rebuilds(deployment, 1).items), None)
     with deployment.database.snapshot() as db:
         failed = func.count().filter(erasures.c.status == "failed")
         unfinished = db.execute(
@@ -104,7 +125,10 @@ def read_status(deployment: Deployment) -> Status:
             .group_by("queue")
         )
         recent = select(*(releases.c[name] for name in Release.model_fields))
+        rows = db.scalar(select(func.sum(items.c.row_count))) or 0
         return Status(
+            problems=find_problems(db, rebuild),
+            stored=Stored(users=read_state(db).users, interactions=rows),
             queues=dict.fromkeys(queue.QUEUES, 0) | dict(depths.all()),
             model=describe_model(current_manifest(db)),
             open_erasures=unfinished[0],
@@ -121,5 +145,6 @@ def read_status(deployment: Deployment) -> Status:
                 ReplicaStatus.model_validate(row)
                 for row in db.execute(select(replicas, LEASED.label("live")).order_by("started_at"))
             ],
-            rebuild=latest_rebuilds[0] if latest_rebuilds else None,
+            workers=[WorkerStatus.model_validate(row) for row in live_workers(db)],
+            rebuild=rebuild,
         )

@@ -1,11 +1,11 @@
 """Accepting an erasure: its rows go and its job is recorded, in one transaction."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
 from app.db.generations import generation_in, shards_of_users
@@ -16,11 +16,20 @@ from app.runtime.batcher import Batcher
 from app.services import audit
 from app.services.deployment import Deployment
 from app.services.erasure.read import Erasure, find_erasure, read_erasure
-from app.services.erasure.record import ToRecord, record_erasures, select_subjects, served_shards
+from app.services.erasure.record import (
+    ToRecord,
+    count_held,
+    record_erasures,
+    select_subjects,
+    served_shards,
+)
+from app.services.erasure.similar import Similar, similar_ids
 from app.services.erasure.subjects import Hashed, Subjects
 from app.services.planner import plan
 
 USERS_A_COMMIT = 16
+# Enough for a wrong time zone or clock.
+FURTHEST_AHEAD_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -31,12 +40,17 @@ class ErasureRequest:
     idempotency_key: str | None = None
 
 
-class DryRun(BaseModel):
+class AcceptedErasure(Similar, Erasure):
+    """An erasure, as the one who asked for it gets it."""
+
+
+class DryRun(Similar):
     """What an erasure would do. Nothing was changed."""
 
     dry_run: bool = True
     kind: str
     subjects: int
+    subjects_held: int
     rows_deleted: int
     shards: list[int]
 
@@ -75,7 +89,7 @@ class ErasureBatcher:
 
 def _check(deployment: Deployment, request: ErasureRequest, actor: str) -> _Checked:
     keyring = deployment.keyring
-    _refuse_id_in_reference(request)
+    _refuse_unfit(request)
     hashed = request.subjects.hashed(keyring)
     # Hashed, because callers like to build the key from the user's id.
     key = request.idempotency_key and keyring.digest("idempotency", request.idempotency_key)
@@ -134,13 +148,16 @@ def _or_raise(outcome: Erasure | ConflictError) -> Erasure:
 
 
 def dry_run(deployment: Deployment, request: ErasureRequest) -> DryRun:
-    _refuse_id_in_reference(request)
+    _refuse_unfit(request)
+    similar = similar_ids(deployment, request.subjects)
     with deployment.database.snapshot() as db:
         selection = select_subjects(db, request.subjects)
         hit = shards_of_users(db, selection.user_keys)
         return DryRun(
             kind=request.subjects.kind,
             subjects=len(request.subjects.ids),
+            subjects_held=count_held(db, request.subjects, selection),
+            similar_ids=similar,
             rows_deleted=selection.rows,
             shards=served_shards(generation_in(db, "active"), hit),
         )
@@ -163,6 +180,15 @@ def retry_erasure(deployment: Deployment, erasure_id: str, actor: str) -> Erasur
         retried = read_erasure(db, erasure_id)
     deployment.dispatcher.send(tickets)
     return retried
+
+
+def _refuse_unfit(request: ErasureRequest) -> None:
+    _refuse_id_in_reference(request)
+    if (request.requested_at or 0) > time.time() + FURTHEST_AHEAD_SECONDS:
+        raise InvalidInputError(
+            "The time of the request is more than a day ahead, and a receipt would vouch for it."
+            " Give the time at which the person asked."
+        )
 
 
 def _refuse_id_in_reference(request: ErasureRequest) -> None:

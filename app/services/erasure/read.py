@@ -45,6 +45,10 @@ class Erasure(BaseModel):
     status: ErasureStatus
     reference: str | None
     subjects: int = Field(description="How many distinct users, items or interactions were named.")
+    subjects_held: int | None = Field(
+        description="How many of them were stored. The others are only suppressed. Null if an"
+        " earlier version accepted the erasure."
+    )
     rows_deleted: int
     shards: list[int]
     jobs: list[int] = Field(description="The jobs that retrained its shards and published them.")

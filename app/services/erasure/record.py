@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Table
 
 from app.db import removal, tables
 from app.db.generations import generation_in, shards_of_users
+from app.db.identities import find_keys
 from app.db.releases import current_manifest
 from app.db.state import Record, bump, next_revision
 from app.services.erasure.read import digests_of, partition_trace
@@ -32,6 +33,7 @@ def record_erasures(db: Connection, batch: Sequence[ToRecord]) -> None:
         revision = next_revision(db)
         selections.append(selection := select_subjects(db, subjects))
         hit = shards_of_users(db, selection.user_keys)
+        held = count_held(db, subjects, selection)
         removal.delete_rows_only(db, selection)
         suppress(db, subjects.kind, hashed, fields["accepted_at"], revision)
         for generation, shard in hit:
@@ -46,6 +48,7 @@ def record_erasures(db: Connection, batch: Sequence[ToRecord]) -> None:
                 "kind": subjects.kind,
                 "status": "pending",
                 "subjects": len(hashed),
+                "subjects_held": held,
                 "rows_deleted": selection.rows,
                 "shards": shards,
                 "before": digests_of(current, shards),
@@ -68,6 +71,15 @@ def select_subjects(db: Connection, subjects: Subjects) -> removal.Selection:
     if subjects.kind == "items":
         return removal.select_items(db, subjects.first_ids)
     return removal.select_pairs(db, subjects.ids)
+
+
+def count_held(db: Connection, subjects: Subjects, selection: removal.Selection) -> int:
+    if subjects.kind == "users":
+        return len(selection.user_keys)
+    if subjects.kind == "items":
+        # An item may have a catalogue entry and no row.
+        return len(find_keys(db, tables.items, subjects.first_ids))
+    return removal.count_pairs(db, selection)
 
 
 def served_shards(active: Record | None, hit: Collection[tuple[int, int]]) -> list[int]:

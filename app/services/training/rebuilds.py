@@ -17,7 +17,7 @@ from app.db.identities import add_members
 from app.db.jobs import Ticket
 from app.db.sql import Clock
 from app.db.state import Record
-from app.db.tables import generations, shards, users
+from app.db.tables import generations, shards, state, users
 from app.errors import ConflictError, NotFoundError
 from app.services import audit
 from app.services.deployment import Deployment
@@ -111,6 +111,8 @@ def stage_generation(
 ) -> list[Ticket]:
     """Record the assignment of the users who exist now, and queue every shard's training."""
     everyone = db.execute(select(users.c.id, users.c.key).order_by(users.c.key)).all()
+    # An earlier version that still ran during an upgrade did not keep the count.
+    db.execute(state.update().values(users=len(everyone)))
     others = [user_id for user_id, _ in everyone if user_id not in placed]
     hashed = dict(
         zip(others, hash_shards(others, recipe.seed, recipe.shards).tolist(), strict=True)

@@ -7,7 +7,7 @@ from app.db import jobs as queue
 from app.db.jobs import Ticket
 from app.db.sql import Clock
 from app.db.state import Record
-from app.db.tables import jobs, replicas
+from app.db.tables import jobs, replicas, workers
 from app.services.data.imports import discard_dead_imports
 from app.services.deployment import Deployment
 from app.services.planner import give_up, plan
@@ -16,7 +16,7 @@ from app.services.work import unused_files
 # With the doubling backoff, about nine hours.
 CALLBACK_ATTEMPTS = 22
 JOBS_KEPT = 20_000
-FORGET_REPLICA_SECONDS = 3600
+FORGET_PROCESS_SECONDS = 3600
 
 
 def recover(deployment: Deployment) -> list[Ticket]:
@@ -44,8 +44,7 @@ def delete_leftovers(deployment: Deployment) -> None:
         db.execute(
             jobs.delete().where(jobs.c.id <= newest - JOBS_KEPT, jobs.c.status.not_in(queue.OPEN))
         )
-        db.execute(
-            replicas.delete().where(replicas.c.expires_at < Clock() - FORGET_REPLICA_SECONDS)
-        )
+        for table in (replicas, workers):
+            db.execute(table.delete().where(table.c.expires_at < Clock() - FORGET_PROCESS_SECONDS))
     unused_files.delete_unregistered(deployment)
     discard_dead_imports(deployment)

@@ -1,20 +1,24 @@
 """A worker: threads that claim jobs from the database, and keep their leases alive."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Self
+from uuid import uuid4
 
 import structlog
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.core.threads import one_thread
 from app.db import jobs as queue
+from app.db import workers
 from app.db.jobs import QUEUES, JobKind, LeaseLostError, Queue, Ticket
 from app.db.releases import current_manifest
 from app.db.state import Record
+from app.errors import UnlearndError
 from app.runtime.logs import describe_error
 from app.runtime.periodic import Periodic
 from app.services.deployment import Deployment
@@ -54,7 +58,10 @@ class Worker:
         guest: bool = False,
     ) -> None:
         """A `guest` works for a command, whose settings may not be the deployment's."""
+        self.id = uuid4().hex[:12]
         self._deployment = deployment
+        self._guest = guest
+        self._ledger_trouble: str | None = None
         self._on_recover = on_recover
         self._lease_seconds = lease = deployment.settings.lease_seconds
         self._loader = Loader(deployment.database, deployment.models)
@@ -68,10 +75,10 @@ class Worker:
             name: [Periodic(name, partial(self._turn, name), 60) for _ in range(counts[name])]
             for name in QUEUES
         }
-        self._heartbeat = Periodic("renew leases", self._renew_leases, lease / 4)
+        self._heartbeat = Periodic("renew leases", self.renew_leases, lease / 4)
         self._clocks = [
             Periodic("recover", self._recover, RECOVER_SECONDS),
-            Periodic("check ledger", partial(ledger.catch_up, deployment), 1),
+            Periodic("check ledger", self.follow_ledger, 1),
             Periodic("follow releases", self._follow_release, 1),
             Periodic("watch write lock", deployment.database.evict_stalled_writer, lease / 2),
             Periodic("delete leftovers", partial(upkeep.delete_leftovers, deployment), lease),
@@ -98,10 +105,33 @@ class Worker:
         for thread in self._workforce():
             thread.stop(max(deadline - time.monotonic(), 0))
         self._heartbeat.stop(1)
-        for job in list(self._running.values()):
-            # Without the database, the lease runs out and has the same effect.
-            with suppress(SQLAlchemyError), self._deployment.database.write() as db:
+        # Without the database, the leases run out and have the same effect.
+        with suppress(SQLAlchemyError), self._deployment.database.write() as db:
+            for job in list(self._running.values()):
                 queue.hand_back(db, job)
+            workers.resign(db, self.id)
+
+    def renew_leases(self) -> None:
+        """Its jobs' and its own. A guest is not listed as a worker, since it leaves at any time."""
+        held, seconds = list(self._running.values()), self._lease_seconds
+        with self._deployment.database.heartbeat() as db:
+            queue.renew(db, held, seconds)
+            if not self._guest:
+                host = socket.gethostname()
+                workers.renew_lease(db, self.id, host, seconds, self._ledger_trouble)
+
+    def follow_ledger(self) -> None:
+        try:
+            ledger.catch_up(self._deployment)
+        except (UnlearndError, OSError) as error:
+            self._note_ledger_trouble(describe_error(error))
+            raise
+        self._note_ledger_trouble(None)
+
+    def _note_ledger_trouble(self, trouble: str | None) -> None:
+        if trouble != self._ledger_trouble:
+            self._ledger_trouble = trouble
+            self._heartbeat.wake()
 
     def wake(self, name: Queue) -> None:
         for thread in self._runners[name]:
@@ -167,11 +197,6 @@ class Worker:
             for name in queue.due_queues(db):
                 self.wake(name)
         self._on_recover()
-
-    def _renew_leases(self) -> None:
-        if held := list(self._running.values()):
-            with self._deployment.database.heartbeat() as db:
-                queue.renew(db, held, self._lease_seconds)
 
     def _follow_release(self) -> None:
         """Keep the current sub-models in memory for the next round, and no replaced ones."""

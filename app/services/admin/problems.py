@@ -1,0 +1,116 @@
+"""What is wrong with a deployment, in words that tell an operator what to do."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, func, select
+
+from app.db import ledger_entries
+from app.db.replicas import LEASED
+from app.db.state import read_state
+from app.db.tables import erasures, jobs, releases, replicas
+from app.db.workers import live_workers
+from app.runtime.plurals import counted
+from app.services.training.rebuilds import Rebuild
+
+
+class DeploymentProblem(BaseModel):
+    code: str = Field(
+        description="`ledger_unavailable`, `ledger_damaged`, `erasure_failed`, `no_ready_replica`,"
+        " `no_worker`, `rebuild_failed` or `not_trained`. Later versions may add others."
+    )
+    severity: Literal["error", "warning"]
+    summary: str
+    advice: str
+
+
+def find_problems(db: Connection, latest_rebuild: Rebuild | None) -> list[DeploymentProblem]:
+    """Worst first."""
+    return [*_of_ledger(db), *_of_erasures(db), *_of_processes(db), *_of_model(db, latest_rebuild)]
+
+
+def _error(code: str, summary: str, advice: str) -> DeploymentProblem:
+    return DeploymentProblem(code=code, severity="error", summary=summary, advice=advice)
+
+
+def _warning(code: str, summary: str, advice: str) -> DeploymentProblem:
+    return DeploymentProblem(code=code, severity="warning", summary=summary, advice=advice)
+
+
+def _of_ledger(db: Connection) -> Iterator[DeploymentProblem]:
+    if cut_off := [worker for worker in live_workers(db) if worker.ledger_trouble]:
+        yield _error(
+            "ledger_unavailable",
+            f"A worker on {cut_off[0].host} cannot use the ledger, so erasures wait.",
+            cut_off[0].ledger_trouble,
+        )
+    if faults := ledger_entries.faults(db):
+        position, fault = next(iter(faults.items()))
+        others = f", and {len(faults) - 1:,} more are missing or damaged" if len(faults) > 1 else ""
+        yield _error(
+            "ledger_damaged",
+            f"Ledger entry {position} is {fault}{others}, so a restore could bring erased data"
+            " back.",
+            "Run `unlearnd verify --repair-ledger` now, before any restore of the database.",
+        )
+
+
+def _of_erasures(db: Connection) -> Iterator[DeploymentProblem]:
+    failed = select(func.count(), func.max(erasures.c.error)).where(erasures.c.status == "failed")
+    count, cause = db.execute(failed).one()
+    if count:
+        yield _error(
+            "erasure_failed",
+            f"{counted(count, 'erasure')} failed: {cause}",
+            "The rows are deleted. Remove the cause, and a worker tries again by itself.",
+        )
+
+
+def _of_processes(db: Connection) -> Iterator[DeploymentProblem]:
+    counters = read_state(db)
+    servable = set(db.scalars(select(releases.c.id).where(releases.c.revision >= counters.floor)))
+    loaded = db.scalars(select(replicas.c.release).where(LEASED)).all()
+    if counters.release and servable.isdisjoint(loaded):
+        yield _error(
+            "no_ready_replica",
+            "No replica is ready, so no recommendations are served.",
+            "A replica's /readyz and its log say why it has no current release."
+            if loaded
+            else "Start one with `unlearnd serve`.",
+        )
+    if not live_workers(db):
+        yield _error(
+            "no_worker",
+            "No worker is running, so erasures do not complete and nothing is trained.",
+            "Start `unlearnd-worker`. Without Redis, `unlearnd serve` runs one itself.",
+        )
+
+
+def _of_model(db: Connection, rebuild: Rebuild | None) -> Iterator[DeploymentProblem]:
+    if rebuild and rebuild.status == "failed":
+        yield _warning(
+            "rebuild_failed",
+            f"Rebuild {rebuild.id} failed: {rebuild.error}",
+            "Remove the cause, and rebuild again with `unlearnd train` or POST /v1/rebuilds.",
+        )
+    elif rebuild and rebuild.status == "finishing" and (cause := _why_unfinished(db, rebuild)):
+        yield _warning(
+            "rebuild_failed",
+            f"Rebuild {rebuild.id} is served, but its clean-up failed: {cause}",
+            "Remove the cause, and a worker tries again by itself.",
+        )
+    if read_state(db).release is None:
+        yield _warning(
+            "not_trained",
+            "Nothing is trained yet.",
+            "Add interactions with `unlearnd import FILE`, and run `unlearnd train`.",
+        )
+
+
+def _why_unfinished(db: Connection, rebuild: Rebuild) -> str | None:
+    failed = select(jobs.c.error).where(
+        jobs.c.status == "failed", jobs.c.kind == "scrub", jobs.c.generation == rebuild.id
+    )
+    cause: str | None = db.scalar(failed.order_by(jobs.c.id.desc()).limit(1))
+    return cause

@@ -6,9 +6,11 @@ import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 from app.errors import UnlearndError
+from app.runtime.platforms import require_posix
 
 NICENESS = 10
 ORPHAN_GRACE_SECONDS = 3
@@ -27,11 +29,12 @@ def main() -> None:
         "--alive-file", type=Path, help="touch this file whenever the worker has checked for jobs"
     )
     options = parser.parse_args()
-    # A replica may share the cores, and its requests must not wait for training.
-    os.nice(NICENESS)
-    if options.with_parent:
-        threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
+        require_posix()
+        # A replica may share the cores, and its requests must not wait for training.
+        os.nice(NICENESS)
+        if options.with_parent:
+            threading.Thread(target=_stop_with_parent, daemon=True).start()
         _work(options.alive_file)
     except UnlearndError as error:
         sys.exit(f"unlearnd-worker: {error}")
@@ -41,12 +44,14 @@ def _work(alive_file: Path | None) -> None:
     # Imported here, so that --help does not wait for torch.
     import structlog
 
+    from app.runtime.logs import naming_known_causes
     from app.services.startup import open_process
     from app.services.work.worker import Worker
     from workers.tasks import start_consumer
 
     log = structlog.get_logger()
-    deployment = open_process()
+    with naming_known_causes():
+        deployment = open_process()
     signals: list[int] = []
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda number, _: signals.append(number))
@@ -54,19 +59,16 @@ def _work(alive_file: Path | None) -> None:
     # A full collection of torch's objects would add a tenth of a second to an erasure.
     gc.freeze()
     worker.start()
-    consumer = start_consumer(deployment.settings, worker.wake)
+    start_consumer(deployment.settings, worker.wake)
     log.info("worker started", concurrency=deployment.settings.concurrency)
-    while consumer.is_alive() and not signals:
-        consumer.join(SIGNAL_POLL_SECONDS)
-    if signals:
-        log.info("worker draining")
-    else:
-        log.error("Celery stopped by itself, so the worker ends")
+    while not signals:
+        time.sleep(SIGNAL_POLL_SECONDS)
+    log.info("worker draining")
     # The consumer is not waited for: it holds no job, and may be stuck on a dead broker.
     worker.stop()
     deployment.close()
     # A job that was handed back may still be computing, and torch aborts a normal exit then.
-    os._exit(0 if signals else 1)
+    os._exit(0)
 
 
 def _stop_with_parent() -> None:

@@ -1,6 +1,7 @@
 """What every command shares: results on standard output, everything else on standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from app.cli.tables import printable
 from app.errors import NotFoundError
+from app.runtime.platforms import require_posix
 
 if TYPE_CHECKING:
     from app.services.deployment import Deployment
@@ -27,6 +29,16 @@ def note(message: str) -> None:
 
 def show(result: Any, text: str, as_json: bool) -> None:
     print(json.dumps(to_jsonable_python(result), indent=2) if as_json else text)
+
+
+def flush_results() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def progress_bar() -> Progress:
@@ -44,7 +56,9 @@ def opened(
     quiet: bool = True, must_exist: bool = False, adopt_store: bool = False
 ) -> Iterator["Deployment"]:
     """Without `must_exist`, an erasure in the wrong folder would succeed on a new deployment."""
+    require_posix()
     from app.config.settings import load_settings
+    from app.runtime.logs import naming_known_causes
     from app.services.startup import open_process
 
     settings = load_settings()
@@ -53,7 +67,8 @@ def opened(
             f"There is no deployment in {settings.home.resolve()}. Set UNLEARND_HOME or"
             " UNLEARND_DATABASE_URL to yours, or start one with `unlearnd import FILE`."
         )
-    deployment = open_process(quiet, adopt_store)
+    with naming_known_causes():
+        deployment = open_process(quiet, adopt_store)
     try:
         yield deployment
     finally:

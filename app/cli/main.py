@@ -18,8 +18,9 @@ from app.cli import (
     serving,
     training,
 )
-from app.cli.console import note
+from app.cli.console import flush_results, note
 from app.errors import UnlearndError
+from app.runtime.platforms import require_posix
 
 # 1 and 3 are answers of `verify`, and 2 is also what a wrong flag gives.
 EXIT_ON_ERROR = 2
@@ -63,16 +64,31 @@ cli.add_typer(proof.receipts, name="receipts", rich_help_panel="Check")
 
 def main() -> None:
     try:
-        cli()
+        _run()
     except UnlearndError as error:
         note(f"Error: {error}")
         sys.exit(EXIT_ON_ERROR)
-    except Exception:
+    except Exception as error:
         import structlog
 
-        from app.runtime.logs import configure_logging
+        from app.runtime.logs import configure_logging, known_cause
 
-        # A plain traceback would print the exception's text, which can quote a user id.
-        configure_logging("error")
-        structlog.get_logger().exception("the command failed")
+        if cause := known_cause(error):
+            note(f"Error: {cause}")
+        else:
+            # A plain traceback would print the exception's text, which can quote a user id.
+            configure_logging("error")
+            structlog.get_logger().exception("the command failed")
         sys.exit(EXIT_ON_ERROR)
+
+
+def _run() -> None:
+    try:
+        cli()
+    except ModuleNotFoundError:
+        # Not checked first, because --help and the commands against a server work anywhere.
+        require_posix()
+        raise
+    finally:
+        # Or a full disk under `> FILE` would only show as a traceback while Python exits.
+        flush_results()

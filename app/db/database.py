@@ -10,8 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, create_engine, event, make_url, text
+from sqlalchemy.exc import ArgumentError
 
 from app.config.settings import Settings
+from app.db import postgres
+from app.errors import InvalidInputError
+from app.runtime.platforms import require_sqlite
 
 # Any number that every process agrees on: "unlearnd" in ASCII.
 WRITE_LOCK = 0x756E6C6561726E64
@@ -41,11 +45,14 @@ class Database:
             pool_size=8,
             max_overflow=16,
             pool_use_lifo=True,
-            connect_args={"timeout": 30} if self.is_sqlite else _postgres_arguments(self.url),
+            connect_args={"timeout": 30} if self.is_sqlite else {},
         )
         if self.is_sqlite:
+            require_sqlite(sqlite3.sqlite_version_info)
             Path(str(self.url.database)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             event.listen(self.engine, "connect", _prepare_sqlite)
+        else:
+            postgres.prepare_engine(self.engine)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -97,8 +104,7 @@ class Database:
 
     def driver_arguments(self) -> dict[str, Any]:
         """For a connection to PostgreSQL outside the pool."""
-        _, from_url = self.engine.dialect.create_connect_args(self.url)
-        return {**from_url, **_postgres_arguments(self.url)}
+        return dict(self.engine.dialect.create_connect_args(self.url)[1])
 
     def close(self) -> None:
         self.engine.dispose()
@@ -115,19 +121,15 @@ class Database:
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.sqlite_file))
-    url = make_url(settings.database_url)
-    return url if url.get_backend_name() == "sqlite" else url.set(drivername="postgresql+psycopg")
-
-
-def _postgres_arguments(url: URL) -> dict[str, Any]:
-    # Compiling a plan takes longer than any query here runs. Without keepalives, a lost machine's
-    # snapshot would keep erased rows alive for two hours.
-    ours = "-c jit=off -c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5"
-    options = f"{ours} {url.query.get('options', '')}"
-    return {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000} | {
-        **url.query,
-        "options": options,
-    }
+    read = make_url if settings.database_url.startswith("sqlite") else postgres.postgres_url
+    try:
+        return read(settings.database_url)
+    except (ArgumentError, ValueError):
+        # Not the parser's words, which can quote the password.
+        raise InvalidInputError(
+            "UNLEARND_DATABASE_URL is not of the form postgresql://user:password@host:port/name."
+            " Percent-encode any @, / or ? in the password."
+        ) from None
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

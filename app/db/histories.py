@@ -5,12 +5,14 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Text, bindparam, cast, func, select
+from sqlalchemy.exc import DataError
 
 from app.db.database import Database
-from app.db.loop_query import LoopQuery
+from app.db.loop_query import LoopQuery, Tuples
 from app.db.rows import COMMITTED
 from app.db.sql import among_given
 from app.db.tables import interactions, items, memberships, state, users
+from app.runtime.logs import UNTRANSLATABLE, error_code
 
 
 class History(NamedTuple):
@@ -34,12 +36,25 @@ class HistoryReader:
         self, user_ids: Collection[str], generation: int
     ) -> tuple[Counters, dict[str, History]]:
         """Unknown users are left out."""
-        found = await self._query.run({"wanted": user_ids, "generation": generation})
+        found = await self._run(user_ids, generation)
+        if not found:
+            # One id that cannot be stored is a stranger, and must not fail the whole batch.
+            storable = [user for user in user_ids if await self._run([user], generation)]
+            found = await self._run(storable, generation)
         return Counters(*found[0][3:]), {
             user: History(json.loads(listed or "[]"), shard)
             for user, shard, listed, *_ in found
             if user is not None
         }
+
+    async def _run(self, user_ids: Collection[str], generation: int) -> Tuples:
+        """No rows if an id has a character that the database's encoding lacks."""
+        try:
+            return await self._query.run({"wanted": user_ids, "generation": generation})
+        except DataError as error:
+            if error_code(error) != UNTRANSLATABLE:
+                raise
+            return ()
 
 
 def _query(sqlite: bool) -> Select[*tuple[Any, ...]]:

@@ -13,6 +13,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from app.db.database import Database
+from app.db.postgres import PREPARE_SESSION
 from app.db.sql import as_sqlalchemy_errors
 
 # With a write-ahead log, a reader waits for no writer. It only waits while a log is recovered.
@@ -39,7 +40,10 @@ class LoopQuery:
         }
         self._sqlite: sqlite3.Connection | None = None
         self._postgres: psycopg.AsyncConnection[Any] | None = None
+        self._suspect = False
         event.listen(database.engine, "engine_disposed", lambda _: self._close())
+        # A connection that only reads would never notice that its server is no longer the primary.
+        event.listen(database.engine, "invalidate", lambda *_: setattr(self, "_suspect", True))
 
     async def run(self, values: dict[str, Any]) -> Tuples:
         """One call at a time."""
@@ -63,6 +67,9 @@ class LoopQuery:
         return self._sqlite.execute(self._sql, values).fetchall()
 
     async def _on_postgres(self, values: dict[str, Any]) -> Tuples:
+        if self._suspect:
+            self._suspect = False
+            self._close()
         if self._postgres:
             try:
                 return await (await self._postgres.execute(self._sql, values)).fetchall()
@@ -72,7 +79,7 @@ class LoopQuery:
         self._postgres = await psycopg.AsyncConnection.connect(
             autocommit=True, **self._database.driver_arguments()
         )
-        await self._postgres.execute(PLAN_ONCE)
+        await self._postgres.execute(f"{PREPARE_SESSION}; {PLAN_ONCE}")
         return await (await self._postgres.execute(self._sql, values)).fetchall()
 
     def _close(self) -> None:

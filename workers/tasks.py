@@ -1,7 +1,7 @@
 """The Celery app of a worker process."""
 
-import threading
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 from celery import Task
@@ -10,11 +10,21 @@ from app.config.settings import Settings
 from app.db.jobs import QUEUES, Queue
 from app.dispatch.celery_app import make_celery
 from app.dispatch.dispatcher import WAKE_TASK
+from app.errors import UnavailableError
+from app.runtime.periodic import Periodic
 
 log = structlog.get_logger()
 
+RESTART_SECONDS = 2
 
-def start_consumer(settings: Settings, wake_queue: Callable[[Queue], None]) -> threading.Thread:
+
+def start_consumer(settings: Settings, wake_queue: Callable[[Queue], None]) -> None:
+    """Messages only save time, so no trouble with the broker ends the worker."""
+    Periodic("consume", partial(_consume, settings, wake_queue), RESTART_SECONDS).start()
+
+
+def _consume(settings: Settings, wake_queue: Callable[[Queue], None]) -> None:
+    """Celery reconnects by itself, but gives up on an error reply, such as a demoted Redis's."""
     celery = make_celery(settings)
 
     @celery.task(name=WAKE_TASK, bind=True, shared=False)
@@ -24,19 +34,15 @@ def start_consumer(settings: Settings, wake_queue: Callable[[Queue], None]) -> t
         wake_queue(queue)
         log.debug("woken", job=job_id, queue=queue)
 
-    def consume() -> None:
-        celery.set_current()
-        # Celery's worker without its command line, which prints text and takes the signals.
-        # The solo pool never forks, which is unsafe once torch has started threads.
-        celery.WorkController(
-            pool="solo",
-            concurrency=1,
-            queues=list(QUEUES),
-            without_gossip=True,
-            without_mingle=True,
-            without_heartbeat=True,
-        ).start()
-
-    consumer = threading.Thread(target=consume, name="consume", daemon=True)
-    consumer.start()
-    return consumer
+    celery.set_current()
+    # Celery's worker without its command line, which prints text and takes the signals.
+    # The solo pool never forks, which is unsafe once torch has started threads.
+    celery.WorkController(
+        pool="solo",
+        concurrency=1,
+        queues=list(QUEUES),
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
+    raise UnavailableError("The broker refuses to deliver. Jobs are found in the database instead.")

@@ -4,8 +4,9 @@ import os
 import re
 from pathlib import Path
 from typing import Literal, Self
+from urllib.parse import parse_qs, urlsplit
 
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.core.recipe import DeviceName
@@ -56,6 +57,20 @@ class Settings(BaseSettings):
                 " of `openssl rand -base64 32`"
             )
         return self
+
+    @field_validator("broker_url")
+    @classmethod
+    def _broker_is_readable(cls, url: str | None) -> str | None:
+        """Nothing waits for the broker, so a mistake would otherwise only show in the log."""
+        try:
+            parts = urlsplit(url or "")
+            _ = parts.port
+        except ValueError:
+            raise ValueError("give one host and port, and percent-encode the password") from None
+        for choice in parse_qs(parts.query).get("ssl_cert_reqs", ()):
+            if not re.fullmatch("required|optional|none|CERT_(REQUIRED|OPTIONAL|NONE)", choice):
+                raise ValueError("ssl_cert_reqs must be required or none")
+        return url
 
     @property
     def sqlite_file(self) -> Path:

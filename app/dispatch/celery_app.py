@@ -1,6 +1,8 @@
 """Celery's configuration, shared by those who send and the workers who receive."""
 
+import os
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
 
@@ -8,6 +10,10 @@ from app.config.settings import Settings
 
 
 def make_celery(settings: Settings) -> Celery:
+    # They are meant for another program, and Celery would let them override what is set here.
+    for name in list(os.environ):
+        if name.startswith("CELERY_"):
+            os.environ.pop(name, None)
     celery = Celery("unlearnd", set_as_current=False, fixups=[])
     celery.conf.update(
         _embedded(settings) if settings.embedded else _redis(settings),
@@ -41,7 +47,7 @@ def _embedded(settings: Settings) -> dict[str, Any]:
 
 def _redis(settings: Settings) -> dict[str, Any]:
     return {
-        "broker_url": settings.broker_url,
+        "broker_url": _verifying(str(settings.broker_url)),
         "broker_transport_options": {
             "global_keyprefix": "unlearnd:",
             "socket_timeout": 2,
@@ -49,3 +55,11 @@ def _redis(settings: Settings) -> dict[str, Any]:
             "max_retries": 0,
         },
     }
+
+
+def _verifying(url: str) -> str:
+    """Left to itself, kombu accepts any certificate."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(parts.query):
+        return url
+    return parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&")).geturl()

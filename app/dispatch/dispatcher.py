@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from app.config.settings import Settings
+from app.errors import UnavailableError
 from app.runtime.periodic import Periodic
 
 # Workers also find jobs by themselves, so a backlog of messages is worth nothing.
@@ -17,6 +19,7 @@ class Dispatcher:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._backlog: deque[tuple[int, str]] = deque(maxlen=MAX_BACKLOG)
+        self._connection: Any = None
         self._sender = Periodic("dispatch", self._send_backlog, seconds=60)
         self._sender.start()
 
@@ -38,5 +41,20 @@ class Dispatcher:
 
     def _send_backlog(self) -> None:
         while self._backlog:
-            job, queue = self._backlog.popleft()
-            self._celery.send_task(WAKE_TASK, args=[job], queue=queue, routing_key=queue)
+            self._send_one(*self._backlog.popleft())
+
+    def _send_one(self, job: int, queue: str) -> None:
+        # Not from Celery's pool, which would keep a connection to a Redis that was demoted.
+        self._connection = self._connection or self._celery.connection_for_write()
+        try:
+            self._celery.send_task(
+                WAKE_TASK, args=[job], queue=queue, routing_key=queue, connection=self._connection
+            )
+        except Exception as error:
+            failed, self._connection = self._connection, None
+            with suppress(Exception):
+                failed.collect()
+            # A message holds a job's number and nothing else, so the error's text is safe to log.
+            raise UnavailableError(
+                f"The broker took no message, so workers find jobs in the database: {error}"
+            ) from None

@@ -19,6 +19,8 @@ def test_the_manual_lists_exactly_the_settings():
         ("DATABASE_URL", "mysql://me:hunter2@127.0.0.1/db"),
         ("DATABASE_URL", "postgres:hunter2"),
         ("BROKER_URL", "amqp://me:hunter2@127.0.0.1"),
+        ("BROKER_URL", "redis://me:hunter2/x@127.0.0.1"),
+        ("BROKER_URL", "rediss://me:hunter2@127.0.0.1?ssl_cert_reqs=no"),
         ("CALLBACK_URL", "http://127.0.0.1/hunter2"),
         ("CALLBACK_SECRET", "hunter2-is-long-enough-but-not-base64"),
         ("LEASE_SECONDS", "0"),

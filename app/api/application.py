@@ -13,6 +13,8 @@ from app.api.context import ApiContext
 from app.api.direct import DirectRecommendations
 from app.api.middleware import RequestMiddleware
 from app.api.queries import QueryChecker
+from app.api.reference import page
+from app.api.reference.document import complete_document
 from app.api.routes import (
     erasures,
     health,
@@ -63,6 +65,7 @@ def create_api(deployment: Deployment) -> FastAPI:
         lifespan=lifespan,
         dependencies=[Depends(QueryChecker()), Depends(check_objects), QUEUE_WRITES],
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
         # Its spans would hold query strings, and so user ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -78,5 +81,6 @@ def create_api(deployment: Deployment) -> FastAPI:
             routes.router, responses=problems.documented(400, 401, 403, 413, 422, 429, 503)
         )
     api.include_router(health.router)
-    problems.add_schema(api)
+    api.include_router(page.router)
+    complete_document(api)
     return api

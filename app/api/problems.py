@@ -13,6 +13,7 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from app.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
+from app.runtime.logs import UNTRANSLATABLE, describe_error, error_code, known_cause
 
 log = structlog.get_logger()
 
@@ -56,6 +57,11 @@ def problem_for(error: Exception) -> Response:
     for kind, status in _STATUS_OF.items():
         if isinstance(error, kind):
             return problem(status, str(error))
+    if error_code(error) == UNTRANSLATABLE:
+        return problem(422, describe_error(error))
+    if cause := known_cause(error):
+        log.error("request failed", exc_info=error)
+        return problem(503, cause)
     if isinstance(error, _DATABASE_DOWN):
         log.warning("the database did not answer", exc_info=error)
         return problem(503, "The database did not answer. Try again.")
@@ -81,16 +87,3 @@ def install(api: FastAPI) -> None:
             for found in error.errors()[:ERRORS_SHOWN]
         ]
         return problem(422, f"{errors[0].location}: {errors[0].detail}", errors=errors)
-
-
-def add_schema(api: FastAPI) -> None:
-    """FastAPI only collects the schemas of answers whose media type is the route's own."""
-    generate = api.openapi
-
-    def with_problem() -> dict[str, Any]:
-        document = generate()
-        schema = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
-        document["components"]["schemas"] |= {**schema.pop("$defs"), "Problem": schema}
-        return document
-
-    api.openapi = with_problem  # type: ignore[method-assign]

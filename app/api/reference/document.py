@@ -1,0 +1,56 @@
+"""What FastAPI leaves out of the OpenAPI document."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.dependencies.models import Dependant
+from fastapi.routing import iter_route_contexts
+
+from app.api.access import Needs
+from app.api.problems import Problem
+
+
+def complete_document(api: FastAPI) -> None:
+    generate = api.openapi
+
+    @cache
+    def completed() -> dict[str, Any]:
+        document = generate()
+        _add_problem(document)
+        _name_scopes(document, api)
+        return document
+
+    api.openapi = completed  # type: ignore[method-assign]
+
+
+def _add_problem(document: dict[str, Any]) -> None:
+    """FastAPI only collects the schemas of answers whose media type is the route's own."""
+    schema = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+    document["components"]["schemas"] |= {**schema.pop("$defs"), "Problem": schema}
+
+
+def _name_scopes(document: dict[str, Any], api: FastAPI) -> None:
+    """As alternatives under `security` for programs, and in words, which Swagger UI shows."""
+    needs_of = {
+        route.name: needs
+        for route in iter_route_contexts(api.routes)
+        if hasattr(route, "dependant")
+        for needs in _needs(route.dependant)
+    }
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            words = "Needs no key."
+            if needs := needs_of.get(operation["operationId"]):
+                scopes = dict.fromkeys((*needs.scopes, "admin"))
+                operation["security"] = [{needs.scheme_name: [scope]} for scope in scopes]
+                words = f"Needs the scope {' or '.join(f'`{scope}`' for scope in scopes)}."
+            operation["description"] = f"{operation.get('description', '')}\n\n{words}".lstrip()
+
+
+def _needs(dependant: Dependant) -> Iterator[Needs]:
+    if isinstance(dependant.call, Needs):
+        yield dependant.call
+    for inner in dependant.dependencies:
+        yield from _needs(inner)

@@ -19,6 +19,8 @@ log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
 ERRORS_SHOWN = 10
+# It ends in an unknown field's name, which may be as long as the body.
+LOCATION_SHOWN = 200
 _STATUS_OF = {InvalidInputError: 422, NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
 _DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
@@ -83,7 +85,9 @@ def install(api: FastAPI) -> None:
     @api.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         errors = [
-            FieldError(location=".".join(map(str, found["loc"])), detail=found["msg"])
+            FieldError(
+                location=".".join(map(str, found["loc"]))[:LOCATION_SHOWN], detail=found["msg"]
+            )
             for found in error.errors()[:ERRORS_SHOWN]
         ]
         return problem(422, f"{errors[0].location}: {errors[0].detail}", errors=errors)

@@ -115,6 +115,11 @@ def test_a_body_of_too_many_values_is_refused_unparsed(sqlite_lab, monkeypatch, 
             assert "250,000 values" in answer.json()["detail"]
 
 
+def test_a_huge_field_name_is_not_sent_back_whole(sqlite_lab):
+    answer = sqlite_lab.client.post("/v1/erasures", json={"user_ids": ["u"], "x" * 100_000: 1})
+    assert (answer.status_code, len(answer.content) < 1000) == (422, True)
+
+
 def test_commas_and_brackets_in_text_are_not_counted_as_values(sqlite_lab):
     title = '\\",[{' * 200
     items = [{"item_id": f"{number}\\", "title": title} for number in range(1000)]

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 import structlog
-from celery import Task
+from celery import Celery, Task
 
 from app.config.settings import Settings
 from app.db.jobs import QUEUES, Queue
 from app.dispatch.celery_app import make_celery
 from app.dispatch.dispatcher import WAKE_TASK
-from app.errors import UnavailableError
+from app.dispatch.trouble import BrokerError
 from app.runtime.periodic import Periodic
 
 log = structlog.get_logger()
@@ -26,6 +26,7 @@ def start_consumer(settings: Settings, wake_queue: Callable[[Queue], None]) -> N
 def _consume(settings: Settings, wake_queue: Callable[[Queue], None]) -> None:
     """Celery reconnects by itself, but gives up on an error reply, such as a demoted Redis's."""
     celery = make_celery(settings)
+    _try_a_write(celery)
 
     @celery.task(name=WAKE_TASK, bind=True, shared=False)
     def wake(task: Task, job_id: int) -> None:
@@ -45,4 +46,12 @@ def _consume(settings: Settings, wake_queue: Callable[[Queue], None]) -> None:
         without_mingle=True,
         without_heartbeat=True,
     ).start()
-    raise UnavailableError("The broker refuses to deliver. Jobs are found in the database instead.")
+
+
+def _try_a_write(celery: Celery) -> None:
+    """Celery's worker leaks connections at each refusal, even with `broker_channel_error_retry`."""
+    try:
+        with celery.connection_for_write() as connection:
+            celery.amqp.queues[QUEUES[0]].bind(connection.default_channel).declare()
+    except Exception as error:
+        raise BrokerError(error) from None

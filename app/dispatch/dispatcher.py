@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from app.config.settings import Settings
-from app.errors import UnavailableError
+from app.dispatch.trouble import BrokerError
 from app.runtime.periodic import Periodic
 
 # Workers also find jobs by themselves, so a backlog of messages is worth nothing.
@@ -53,8 +53,5 @@ class Dispatcher:
         except Exception as error:
             failed, self._connection = self._connection, None
             with suppress(Exception):
-                failed.collect()
-            # A message holds a job's number and nothing else, so the error's text is safe to log.
-            raise UnavailableError(
-                f"The broker took no message, so workers find jobs in the database: {error}"
-            ) from None
+                failed.release()
+            raise BrokerError(error) from None

@@ -25,6 +25,10 @@ def assert_messages_wake(worker, stack, url):
         wait_until(lambda: f'"job": {job}' in worker.log.read_text(), what="the message")
 
 
+def refusals(control):
+    return control.info("errorstats")["errorstat_READONLY"]["count"]
+
+
 def test_a_worker_outlives_a_failover_and_hears_messages_after_it(tmp_path):
     with (
         RedisServer() as server,
@@ -35,9 +39,12 @@ def test_a_worker_outlives_a_failover_and_hears_messages_after_it(tmp_path):
         worker, replica = stack.worker(), stack.serve()
         assert_messages_wake(worker, stack, server.url)
         control.replicaof("127.0.0.1", primary.port)
-        wait_until(lambda: "The broker refuses" in worker.log.read_text(), what="the refusal")
         replica.erase(user_ids=["user-1"])
-        wait_until(lambda: "read only replica" in replica.process.log.read_text(), what="the cause")
+        logs = (worker.log, replica.process.log)
+        wait_until(lambda: all("read only replica" in log.read_text() for log in logs))
+        clients, refused = len(control.client_list()), refusals(control)
+        wait_until(lambda: refusals(control) >= refused + 2, what="further attempts")
+        wait_until(lambda: len(control.client_list()) <= clients, what="their connections to end")
 
         control.replicaof("NO", "ONE")
         assert_messages_wake(worker, stack, server.url)

@@ -5,20 +5,26 @@ WORKERS ?= 2
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Recipes read it from the environment, so that a file name needs no quoting.
 export DATA
+# Without cached bytecode, every process that a test starts compiles the app again.
+unexport PYTHONDONTWRITEBYTECODE
 
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+PYTEST := .venv/bin/pytest -n $(WORKERS) --dist worksteal
 COMPILE := .venv/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate $(LOCK_FLAGS)
 # pip adds these by itself where it is given a CUDA build of torch.
 CUDA := ^(nvidia-|cuda-|triton)
 
-.PHONY: demo test lint install install-dev lock
+.PHONY: demo check test lint install install-dev lock
 
 demo: install
 	exec .venv/bin/unlearnd demo --port $(PORT) $(if $(DATA),"$$DATA")
 
+check: lint
+	$(PYTEST) --quick -q -rfE -p no:schemathesis
+
 test: lint
-	.venv/bin/pytest -n $(WORKERS) --dist worksteal
+	$(PYTEST)
 
 lint: install-dev
 	.venv/bin/ruff check .

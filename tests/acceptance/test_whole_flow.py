@@ -9,8 +9,9 @@ from itertools import cycle
 import pytest
 
 from tests.support.data import events, synthetic_pairs, write_pairs
+from tests.support.forked import ForkedStack
 from tests.support.servers import wait_until
-from tests.support.stack import stack_in
+from tests.support.stack import Stack, stack_in
 
 PAIRS = synthetic_pairs(users=90, items=60, interactions=1200)
 USERS = sorted({user for user, _ in PAIRS})
@@ -43,10 +44,11 @@ def clients_asking(server):
     assert failures == []
 
 
-@pytest.mark.parametrize("mode", ["embedded", "production"])
-def test_import_train_serve_and_erase_everyone(mode, tmp_path):
+# test_compose.py runs the installed commands in production.
+@pytest.mark.parametrize(("mode", "kind"), [("embedded", Stack), ("production", ForkedStack)])
+def test_import_train_serve_and_erase_everyone(mode, kind, tmp_path):
     data = write_pairs(tmp_path / "data.csv", [*PAIRS, ("user-7", "only-sevens")])
-    with stack_in(mode, tmp_path, refresh_seconds=1) as stack:
+    with stack_in(mode, tmp_path, kind, refresh_seconds=1) as stack:
         assert stack.json("import", data)["accepted"] == len(PAIRS) + 1
         server = stack.start()
 

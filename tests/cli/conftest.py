@@ -7,7 +7,6 @@ import pytest
 import structlog
 
 from app.cli.main import main
-from tests.support.data import synthetic_pairs
 from tests.support.stack import ADMIN_KEY
 
 
@@ -55,8 +54,7 @@ def unlearnd(monkeypatch, capsys, tmp_path):
 
 
 @pytest.fixture
-def shop(sqlite_lab):
+def shop(templates, tmp_path):
     """The deployment in the commands' home: `synthetic_pairs()` in three shards."""
-    sqlite_lab.add(synthetic_pairs())
-    sqlite_lab.train(shards=3)
-    return sqlite_lab
+    with templates.copy("sqlite", tmp_path / "home", trained=True) as lab:
+        yield lab

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.released.pins import RELEASES
+from tests.released.pin_files import RELEASES
 
 assert RELEASES, "tests/released/pins holds no release"
 

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 
 import psycopg
 
-from tests.released import pins
+from tests.released import pin_files
 from tests.released.samples import deployment_events
 from tests.released.training import rebuild
 from tests.support.lab import Lab
@@ -44,7 +44,7 @@ def write_archive(stack, archive):
     server = stack.serve()
     record = {"keys": keys, **_after_the_backup(server), "answers": _answers(server.client)}
     _stop_and_dump(stack, kept / "database")
-    pins.write(kept / "record.json", record)
+    pin_files.write(kept / "record.json", record)
     with tarfile.open(archive, "w:gz") as tar:
         for path in (*sorted(kept.iterdir()), stack.home / "models", stack.home / "ledger"):
             tar.add(path, path.name)
@@ -53,7 +53,7 @@ def write_archive(stack, archive):
 @contextmanager
 def reopened(release, database, home, dump="database", **settings):
     """A Lab on a copy of the pinned deployment, and its record."""
-    with tarfile.open(pins.PINS / release / f"{database}.tar.gz") as tar:
+    with tarfile.open(pin_files.PINS / release / f"{database}.tar.gz") as tar:
         for member in filter(tarfile.TarInfo.isfile, tar):
             (home / member.name).parent.mkdir(parents=True, exist_ok=True)
             (home / member.name).write_bytes(tar.extractfile(member).read())

@@ -9,11 +9,13 @@ from app.services.proof.receipts import Chain
 from app.services.proof.signatures import check_chain
 from app.services.proof.verify import verify
 from app.services.work.schedule import schedule
-from tests.released import history, pins
+from tests.released import comparison, history
 from tests.released.history import ERASED, ERASED_EARLY, ERASED_ITEM, ERASED_LAST, LIFTED
 
 # The model's files are the same, so only the rounding of one ranking differs between processors.
 TOLERANCE = 1e-4
+
+pytestmark = pytest.mark.quick
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def reopen(release, database, tmp_path):
 
 
 def assert_same(pinned, found, what):
-    assert not (changed := list(pins.differences(pinned, found, what))), "\n".join(changed)
+    assert not (changed := list(comparison.differences(pinned, found, what))), "\n".join(changed)
 
 
 def assert_same_list(pinned, found, what):
@@ -32,9 +34,9 @@ def assert_same_list(pinned, found, what):
         for answer in (pinned, found)
     ]
     assert_same(*by_id, what)
-    then, now = pins.scores_of(pinned), pins.scores_of(found)
+    then, now = comparison.scores_of(pinned), comparison.scores_of(found)
     assert then.keys() == now.keys(), what
-    assert pins.distance(then, now) < TOLERANCE, what
+    assert comparison.distance(then, now) < TOLERANCE, what
     assert list(now.values()) == sorted(now.values(), reverse=True), what
 
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.config.settings import PREFIX, Settings
-from tests.released import names, outputs, pins
+from tests.released import names, outputs, pin_files
 from tests.support.forked import ForkedStack
 from tests.support.stack import Stack
 
@@ -17,7 +17,7 @@ def assert_unbroken(pinned, today):
 
 
 def test_routes_and_fields(release, sqlite_lab):
-    pinned = pins.read(pins.PINS / release / "openapi.json")
+    pinned = pin_files.read(pin_files.PINS / release / "openapi.json")
     assert_unbroken(names.of_openapi(pinned), names.of_openapi(sqlite_lab.get("/openapi.json")))
 
 
@@ -27,17 +27,17 @@ def test_commands_and_flags(release, tmp_path, monkeypatch):
         lambda c: CliRunner().invoke(cli, [*c[1:], "--help"]).stdout, "unlearnd"
     )
     today |= names.of_command(Stack(tmp_path).help, "unlearnd-worker")
-    assert_unbroken(pins.read(pins.PINS / release / "flags.json"), today)
+    assert_unbroken(pin_files.read(pin_files.PINS / release / "flags.json"), today)
 
 
 def test_json_keys(release, tmp_path):
-    pinned = dict.fromkeys(pins.read(pins.PINS / release / "outputs.json"), False)
+    pinned = dict.fromkeys(pin_files.read(pin_files.PINS / release / "outputs.json"), False)
     with ForkedStack(tmp_path) as stack:
         assert_unbroken(pinned, outputs.json_keys(stack))
 
 
 def test_settings(release):
-    pinned = dict.fromkeys(pins.read(pins.PINS / release / "settings.json"), False)
+    pinned = dict.fromkeys(pin_files.read(pin_files.PINS / release / "settings.json"), False)
     fields = Settings.model_fields
     assert_unbroken(pinned, dict.fromkeys((PREFIX + name.upper() for name in fields), False))
     assert not [name for name, field in fields.items() if field.is_required()]
@@ -53,7 +53,7 @@ def test_settings(release):
     ids=["field", "required", "choice"],
 )
 def test_the_comparison_notices_a_break(release, schema, change, noticed):
-    pinned = pins.read(pins.PINS / release / "openapi.json")
+    pinned = pin_files.read(pin_files.PINS / release / "openapi.json")
     changed = deepcopy(pinned)
     change(changed["components"]["schemas"][schema])
     broken = names.breaks(names.of_openapi(pinned), names.of_openapi(changed))

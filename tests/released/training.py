@@ -1,6 +1,6 @@
 """What each model learns from the samples under each combiner, seen through the API."""
 
-from tests.released import pins
+from tests.released import comparison
 from tests.released.samples import TRAINING_SAMPLES
 from tests.support.servers import wait_until
 
@@ -26,7 +26,7 @@ def load_sample(client, sample):
 def train_and_score(client, work, model, combiner, n):
     rebuild(client, work, model=model, combiner=combiner, **OPTIONS)
     answers = {u: client.get("/v1/recommendations", params={"user_id": u, "n": n}) for u in USERS}
-    return {user: pins.scores_of(answer.json()) for user, answer in answers.items()}
+    return {user: comparison.scores_of(answer.json()) for user, answer in answers.items()}
 
 
 def record(client, work, sample, models, combiners):

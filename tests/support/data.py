@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 
 from app.core.synthetic import synthetic_rows
+from tests.support.quick import skip_if_quick
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 DATA = Path(os.environ.get("UNLEARND_TEST_DATA") or REPOSITORY.parent / "shared" / "data")
 
 
 def real_data(name):
+    skip_if_quick()
     path = DATA / name
     if not path.exists():
         pytest.skip(f"needs the data set {name}; see docs/development.md")

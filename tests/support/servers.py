@@ -14,6 +14,8 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
+from tests.support.quick import skip_if_quick
+
 POSTGRES_URL = os.environ.get("UNLEARND_TEST_POSTGRES", "postgresql://postgres@127.0.0.1/postgres")
 
 
@@ -29,6 +31,7 @@ _PORTS = _candidate_ports()
 
 def free_port():
     """Never one that was just given out, which asking the kernel for port 0 does not ensure."""
+    skip_if_quick()
     for port in _PORTS:
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
@@ -51,15 +54,17 @@ def is_listening(port):
 
 
 @contextmanager
-def postgres_database():
-    """The URL of a new, empty database on the machine's server."""
+def postgres_database(copy_of=None):
+    """The URL of a new database on the machine's server: empty, or a copy of an unused one."""
+    skip_if_quick()
     try:
         admin = psycopg.connect(POSTGRES_URL, autocommit=True, connect_timeout=5)
     except psycopg.OperationalError:
         pytest.skip("needs PostgreSQL; see docs/development.md")
     name = f"unlearnd_test_{uuid4().hex}"
     with admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        template = f"TEMPLATE {make_url(copy_of).database}" if copy_of else ""
+        admin.execute(f"CREATE DATABASE {name} {template}")
         try:
             yield make_url(POSTGRES_URL).set(database=name).render_as_string(hide_password=False)
         finally:

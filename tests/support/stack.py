@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.quick import skip_if_quick
 from tests.support.servers import RedisServer, free_port, postgres_database, wait_until
 
 ADMIN_KEY = "the-admin-key-of-a-test"
@@ -35,6 +36,7 @@ class Stack:
     """`settings` are UNLEARND_* variables, in lower case and without the prefix."""
 
     def __init__(self, folder, **settings):
+        skip_if_quick()
         self.folder = Path(folder)
         self.home = self.folder / "home"
         self.logs = self.folder / "logs"
@@ -137,10 +139,10 @@ class Stack:
 
 
 @contextmanager
-def stack_in(mode, folder, **settings):
+def stack_in(mode, folder, kind=Stack, **settings):
     """`mode` is "embedded", or "production" for PostgreSQL with Redis."""
     with ExitStack() as services:
         if mode == "production":
             settings["database_url"] = services.enter_context(postgres_database())
             settings["broker_url"] = services.enter_context(RedisServer()).url
-        yield services.enter_context(Stack(folder, **settings))
+        yield services.enter_context(kind(folder, **settings))

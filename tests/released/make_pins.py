@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from app.core.combine import COMBINERS
 from app.core.recipe import TRAINER_VERSIONS
-from tests.released import history, names, outputs, pins, training
+from tests.released import history, names, outputs, pin_files, training
 from tests.released.samples import TRAINING_SAMPLES
 from tests.support.data import REPOSITORY
 from tests.support.lab import Lab
@@ -20,9 +20,9 @@ from tests.support.stack import Stack
 def pin_release(commit):
     """The commit's code runs in processes of its own, through its commands and its API."""
     release = _git("rev-parse", "--short=7", f"{commit}^{{commit}}").decode().strip()
-    if release in pins.RELEASES:
+    if release in pin_files.RELEASES:
         raise SystemExit(f"{release} is pinned already. What was released does not change.")
-    folder = pins.PINS / release
+    folder = pin_files.PINS / release
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as name:
         code = Path(name)
@@ -33,10 +33,12 @@ def pin_release(commit):
         with _stack_of(code) as stack:
             flags = names.of_command(stack.help, "unlearnd")
             flags |= names.of_command(stack.help, "unlearnd-worker")
-            pins.write(folder / "flags.json", flags)
-            pins.write(folder / "outputs.json", sorted(outputs.json_keys(stack)))
+            pin_files.write(folder / "flags.json", flags)
+            pin_files.write(folder / "outputs.json", sorted(outputs.json_keys(stack)))
         documented = (code / "docs" / "settings.md").read_text()
-        pins.write(folder / "settings.json", re.findall(r"(?m)^\| `(UNLEARND_\w+)`", documented))
+        pin_files.write(
+            folder / "settings.json", re.findall(r"(?m)^\| `(UNLEARND_\w+)`", documented)
+        )
         _pin_training_and_routes(code, folder)
 
 
@@ -48,24 +50,26 @@ def _pin_training_and_routes(code, folder):
             options = openapi["components"]["schemas"]["RebuildOptions"]["properties"]
             choices = options["model"]["enum"], options["combiner"]["enum"]
             for name, pin in training.record(client, lambda: None, sample, *choices):
-                pins.write(folder / name, pin)
-                (pins.UNRELEASED / name).unlink(missing_ok=True)
+                pin_files.write(folder / name, pin)
+                (pin_files.UNRELEASED / name).unlink(missing_ok=True)
     # Last, because this file makes the folder a release.
-    pins.write(folder / "openapi.json", openapi)
+    pin_files.write(folder / "openapi.json", openapi)
 
 
 def pin_trainers():
     """Pin, from this checkout, each trainer version and combiner that no release has."""
-    for stale in pins.UNRELEASED.glob("training/*"):
+    for stale in pin_files.UNRELEASED.glob("training/*"):
         stale.unlink()
     for sample in TRAINING_SAMPLES:
         for model, version in TRAINER_VERSIONS.items():
             name = training.pin_name(model, version, sample)
-            released = {c for pin in pins.PINS.glob(f"*/{name}") for c in pins.read(pin)["scores"]}
+            released = {
+                c for pin in pin_files.PINS.glob(f"*/{name}") for c in pin_files.read(pin)["scores"]
+            }
             if missing := sorted(COMBINERS.keys() - released):
                 with TemporaryDirectory() as home, Lab(home) as lab:
                     [(_, pin)] = training.record(lab.client, lab.settle, sample, [model], missing)
-                pins.write(pins.UNRELEASED / name, pin)
+                pin_files.write(pin_files.UNRELEASED / name, pin)
 
 
 @contextmanager

@@ -1,22 +1,6 @@
-"""Where pins are kept, and how a pinned answer is compared with today's."""
+"""How a pinned answer is compared with today's."""
 
-import json
 from math import isclose
-from pathlib import Path
-
-PINS = Path(__file__).parent / "pins"
-# Holds only the training of trainer versions that no release has yet.
-UNRELEASED = PINS / "unreleased"
-RELEASES = sorted(path.parent.name for path in PINS.glob("*/openapi.json"))
-
-
-def read(path):
-    return json.loads(path.read_text())
-
-
-def write(path, document):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(document, indent=1, sort_keys=True) + "\n")
 
 
 def differences(pinned, found, where):

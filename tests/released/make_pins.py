@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from app.core.combine import COMBINERS
 from app.core.recipe import TRAINER_VERSIONS
+from app.runtime.logs import configure_logging
 from tests.released import history, names, outputs, pin_files, training
 from tests.released.samples import TRAINING_SAMPLES
 from tests.support.data import REPOSITORY
@@ -58,6 +59,7 @@ def _pin_training_and_routes(code, folder):
 
 def pin_trainers():
     """Pin, from this checkout, each trainer version and combiner that no release has."""
+    configure_logging("warning")
     for stale in pin_files.UNRELEASED.glob("training/*"):
         stale.unlink()
     for sample in TRAINING_SAMPLES:

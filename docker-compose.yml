@@ -102,7 +102,11 @@ services:
       - -s3
       - -s3.ip.bind=0.0.0.0
       - -s3.port.iceberg=0
-    environment: *aws-keys
+    environment:
+      <<: *aws-keys
+      # By default a deleted model file's bytes stay until 30% of their volume is garbage.
+      WEED_MASTER_MAINTENANCE_SCRIPTS: volume.vacuum -garbageThreshold=1e-9
+      WEED_MASTER_MAINTENANCE_SLEEP_MINUTES: "1"
     volumes: ["seaweedfs:/data"]
     restart: unless-stopped
     stop_grace_period: 45s

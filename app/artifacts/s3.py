@@ -1,5 +1,6 @@
 """A store in an S3-compatible bucket. Endpoint and credentials come from the usual AWS settings."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,15 @@ from app.errors import ConflictError, UnavailableError
 # Jobs retry with their own backoff, so a dead store must fail fast here.
 _CLIENT = Config(
     connect_timeout=3, read_timeout=20, retries={"mode": "standard", "total_max_attempts": 2}
+)
+# While another write of the same key is under way, S3 cannot yet say who has won.
+CONFLICT_PAUSES = (0.05, 0.2, 0.8)
+
+# How servers refuse the checksums that boto3 adds by default.
+_CHECKSUM_WORDS = ("checksum", "sha256mismatch", "aws-chunked", "trailer", "missingcontentlength")
+_CHECKSUM_ADVICE = (
+    " If this server does not know boto3's checksums, set AWS_REQUEST_CHECKSUM_CALCULATION and"
+    " AWS_RESPONSE_CHECKSUM_VALIDATION to when_required."
 )
 
 
@@ -37,12 +47,16 @@ class S3Store:
 
     def create(self, name: str, content: bytes) -> None:
         with self._explained():
-            try:
-                self._client.put_object(**self._at(name), Body=content, IfNoneMatch="*")
-            except ClientError as error:
-                if error.response["Error"]["Code"] == "PreconditionFailed":
-                    raise FileExistsError(name) from None
-                raise
+            for pause in (*CONFLICT_PAUSES, None):
+                try:
+                    self._client.put_object(**self._at(name), Body=content, IfNoneMatch="*")
+                    return
+                except ClientError as error:
+                    if _code(error) == "PreconditionFailed":
+                        raise FileExistsError(name) from None
+                    if _code(error) != "ConditionalRequestConflict" or pause is None:
+                        raise
+                    time.sleep(pause)
 
     def read(self, name: str) -> bytes | None:
         with self._explained():
@@ -73,4 +87,10 @@ class S3Store:
         try:
             yield
         except (BotoCoreError, ClientError) as error:
-            raise UnavailableError(f"The bucket {self._bucket} failed: {error}") from error
+            about_checksums = any(word in str(error).lower() for word in _CHECKSUM_WORDS)
+            advice = _CHECKSUM_ADVICE if about_checksums else ""
+            raise UnavailableError(f"The bucket {self._bucket} failed: {error}{advice}") from error
+
+
+def _code(error: ClientError) -> str:
+    return str(error.response["Error"]["Code"])

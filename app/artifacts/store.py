@@ -23,9 +23,10 @@ class Store(Protocol):
 
 
 class FolderStore:
+    """Only `create` makes the folder, so that one which was moved away can be moved back."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def create(self, name: str, content: bytes) -> None:
         create_file(self.folder / name, content)
@@ -37,7 +38,10 @@ class FolderStore:
             return None
 
     def names(self) -> list[str]:
-        return [path.name for path in self.folder.iterdir()]
+        try:
+            return [path.name for path in self.folder.iterdir()]
+        except FileNotFoundError:
+            return []
 
     def delete(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from app.services.deployment import Deployment
 from app.services.erasure import accept
 from app.services.erasure.similar import similar_ids
 from app.services.erasure.subjects import Subjects
+from app.services.proof.ledger_check import check_quickly
 from app.services.work.waiting import work_until_erased
 
 
@@ -38,6 +39,8 @@ class LocalClient:
         return dict(recommend_offline(self._deployment, ListRequest(**body)))
 
     def status(self) -> Document:
+        # There may be no worker that watches the ledger.
+        check_quickly(self._deployment)
         return read_status(self._deployment).model_dump(mode="json")
 
     def jobs(self, query: Mapping[str, Any]) -> Document:

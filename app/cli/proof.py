@@ -8,6 +8,7 @@ import typer
 from app.cli.console import Json, note, opened, progress_bar, show
 from app.cli.file_options import File
 from app.errors import InvalidInputError
+from app.runtime.plurals import counted
 
 EXIT_CODES = {"equal": 0, "mismatch": 1, "undecided": 3}
 
@@ -21,9 +22,18 @@ def verify(
     wait: Annotated[
         float, typer.Option(min=0, help="Seconds to wait for an erasure that is under way.")
     ] = 30,
+    repair_ledger: Annotated[
+        bool,
+        typer.Option(
+            "--repair-ledger", help="Only check the ledger, and write its bad entries again."
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Retrain from the stored rows and compare. Exits 0 if equal, 1 if not, 3 if undecided."""
+    if repair_ledger:
+        _repair_ledger(as_json)
+        return
     from app.services.proof import verify as verifying
 
     with opened(must_exist=True) as deployment, progress_bar() as bar:
@@ -38,9 +48,20 @@ def verify(
         for finding in result.findings
         if finding.verdict != "equal"
     ]
-    summary = "equal, bit for bit" if result.verdict == "equal" else result.verdict
+    only_ledger = {f.part for f in result.findings if f.verdict != "equal"} <= {"ledger"}
+    summary = "equal, bit for bit" if only_ledger else result.verdict
     show(result, "\n".join([*lines, f"Release {result.release}: {summary}."]), as_json)
     raise typer.Exit(EXIT_CODES[result.verdict])
+
+
+def _repair_ledger(as_json: bool) -> None:
+    from app.services.audit import COMMAND_LINE
+    from app.services.proof.ledger_check import repair
+
+    with opened(must_exist=True) as deployment:
+        repaired = repair(deployment, COMMAND_LINE)
+    done = f"Wrote {counted(len(repaired), 'file')} again. " if repaired else ""
+    show({"repaired": repaired}, f"{done}The ledger is whole.", as_json)
 
 
 @receipts.command("export")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-from sqlalchemy import ColumnElement, Connection, and_, false, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, false, or_, select
 
 from app.db.sql import Clock
 from app.db.state import Record
@@ -31,6 +31,26 @@ class LeaseLostError(Exception):
     """The job has passed to another worker or was cancelled, so this attempt may change nothing."""
 
 
+def _backoff(attempts: int) -> float:
+    doubled = FIRST_BACKOFF_SECONDS * 2.0 ** min(attempts - 1, 30)
+    return min(doubled, LONGEST_BACKOFF_SECONDS) if attempts else 0.0
+
+
+def within_last(moment: ColumnElement[float], seconds: float) -> ColumnElement[bool]:
+    """Not a moment in the future, which a clock that was set back leaves behind."""
+    return moment.between(Clock() - seconds, Clock())
+
+
+_LATEST_READY = Clock() + case(
+    {attempts: _backoff(attempts) for attempts in range(16)},
+    value=jobs.c.attempts,
+    else_=LONGEST_BACKOFF_SECONDS,
+)
+_CUT_BACK_PAUSES = (
+    jobs.update()
+    .where(jobs.c.status == "pending", jobs.c.ready_at > _LATEST_READY)
+    .values(ready_at=_LATEST_READY)
+)
 _ADD_JOB = jobs.insert().values(created_at=Clock(), ready_at=Clock()).returning(jobs.c.id)
 _OPEN_JOBS = select(jobs).where(jobs.c.status.in_(OPEN), jobs.c.kind != "callback")
 
@@ -99,15 +119,19 @@ def hand_back(db: Connection, job: Record) -> None:
 
 def retry_or_fail(db: Connection, job: Record, error: str, max_attempts: int) -> bool:
     """Record a failed attempt. True if it was the last, and the job has failed."""
-    backoff = min(FIRST_BACKOFF_SECONDS * 2 ** min(job.attempts - 1, 30), LONGEST_BACKOFF_SECONDS)
     last = bool(job.attempts >= max_attempts)
     outcome = (
         {"status": "failed", "finished_at": Clock()}
         if last
-        else {"status": "pending", "ready_at": Clock() + backoff}
+        else {"status": "pending", "ready_at": Clock() + _backoff(job.attempts)}
     )
     changed = db.execute(jobs.update().where(_still_held(job)).values(error=error, **outcome))
     return last and changed.rowcount == 1
+
+
+def cut_back_pauses(db: Connection) -> None:
+    """After the clock was set back, no job waits for it to catch up."""
+    db.execute(_CUT_BACK_PAUSES)
 
 
 def expired_jobs(db: Connection) -> Sequence[Record]:
@@ -126,6 +150,6 @@ def cancel(db: Connection, which: ColumnElement[bool]) -> None:
 
 def failed_lately(db: Connection, kind: JobKind, seconds: float) -> bool:
     failed = select(jobs.c.id).where(
-        jobs.c.status == "failed", jobs.c.kind == kind, jobs.c.finished_at > Clock() - seconds
+        jobs.c.status == "failed", jobs.c.kind == kind, within_last(jobs.c.finished_at, seconds)
     )
     return db.execute(failed.limit(1)).first() is not None

@@ -12,6 +12,8 @@ from app.services.paging import Page, newest_first
 
 COMMAND_LINE = "command line"
 SCHEDULE = "schedule"
+# Did again what a restored database had lost.
+LEDGER = "ledger"
 
 _RECORD = audit.insert().values(at=Clock())
 

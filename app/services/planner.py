@@ -87,10 +87,19 @@ def give_up(db: Connection, settings: Settings, job: Record, error: str) -> list
     elif job.round:
         return _fail_erasures(db, settings, erasures.c.round == job.round, error)
     elif job.kind == "complete":
-        release = current_release(db)
-        covered = release.revision if release else read_state(db).revision
-        return _fail_erasures(db, settings, erasures.c.revision <= covered, error)
+        return _fail_erasures(db, settings, _covered(db), error)
     return []
+
+
+def explain_delay(db: Connection, error: str) -> None:
+    """Erasures that only have to complete say what they wait for, such as their ledger."""
+    db.execute(erasures.update().where(_UNFINISHED, _covered(db)).values(error=error))
+
+
+def _covered(db: Connection) -> ColumnElement[bool]:
+    release = current_release(db)
+    through: int = release.revision if release else read_state(db).revision
+    return erasures.c.revision <= through
 
 
 def abandon_rebuild(db: Connection, generation: int, error: str) -> None:
@@ -125,8 +134,9 @@ def _why_publish(
 ) -> JobCause | None:
     waiting, asked, oldest, newest = db.execute(_WAITING, {"published": release.revision}).one()
     if asked:
+        # An age is negative once the clock has been set back.
         in_burst = (
-            asked > 1 and newest < BURST_PAUSE_SECONDS and oldest < LONGEST_BURST_WAIT_SECONDS
+            asked > 1 and 0 <= newest < BURST_PAUSE_SECONDS and oldest < LONGEST_BURST_WAIT_SECONDS
         )
         return None if in_burst else "erasure"
     if queue.failed_lately(db, "publish", settings.retry_failed_seconds):

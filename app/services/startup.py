@@ -5,8 +5,9 @@ from sqlalchemy.exc import DBAPIError
 from app.config.settings import Settings, load_settings
 from app.errors import UnavailableError
 from app.runtime.logs import configure_logging
+from app.services import audit
 from app.services.deployment import Deployment, connect
-from app.services.proof import ledger
+from app.services.proof import ledger, ledger_check, numbers
 
 
 def open_process(quiet: bool = False, adopt_store: bool = False) -> Deployment:
@@ -27,7 +28,10 @@ def open_deployment(settings: Settings, adopt_store: bool = False) -> Deployment
     """No process does anything with a database that is behind the ledger."""
     deployment = connect(settings, adopt_store)
     try:
+        numbers.skip_numbers_in_store(deployment)
         ledger.catch_up_whole(deployment)
+        if adopt_store:
+            ledger_check.repair(deployment, audit.COMMAND_LINE)
     except BaseException:
         deployment.close()
         raise

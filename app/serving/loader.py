@@ -41,7 +41,7 @@ class Loader:
 
     def ranker(self, manifest: Manifest) -> Ranker:
         ensemble = self.ensemble(manifest.shards, manifest.recipe)
-        (weights,) = self._read([manifest.combiner], manifest.recipe)
+        (weights,) = self.read([manifest.combiner], manifest.recipe)
         return Ranker(ensemble, weights, manifest.recipe)
 
     def ensemble(self, entries: Sequence[FileEntry], recipe: Recipe) -> Ensemble:
@@ -52,17 +52,24 @@ class Loader:
                 return held.ensemble
             loaded = dict(zip(held.names, held.ensemble.sub_models, strict=True)) if held else {}
             new = [entry for entry in entries if entry.file not in loaded]
-            for entry, tensors in zip(new, self._read(new, recipe), strict=True):
+            for entry, tensors in zip(new, self.read(new, recipe), strict=True):
                 loaded[entry.file] = model_file.unpack(tensors)
             previous = held.ensemble if held else None
             ensemble = Ensemble([loaded[name] for name in names], recipe, previous)
             self._held = _Held(names, recipe, ensemble)
             return ensemble
 
-    def _read(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Weights]:
+    def read(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Weights]:
         found = {entry.file: model_file.load(self._store, entry, recipe) for entry in entries}
-        if damaged := [name for name, tensors in found.items() if tensors is None]:
+        self._report([name for name, tensors in found.items() if tensors is None])
+        return [tensors for tensors in found.values() if tensors is not None]
+
+    def confirm_stored(self, names: Sequence[str]) -> None:
+        """What is held in memory may have been deleted from the store since."""
+        self._report(sorted(set(names).difference(self._store.names())))
+
+    def _report(self, damaged: list[str]) -> None:
+        if damaged:
             with self._database.write() as db:
                 report_damage(db, damaged)
             raise DamagedFileError(f"Model files are missing or changed: {', '.join(damaged)}")
-        return [tensors for tensors in found.values() if tensors is not None]

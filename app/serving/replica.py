@@ -4,8 +4,8 @@ import asyncio
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from uuid import uuid4
 
 import structlog
@@ -71,6 +71,8 @@ class Replica:
         self._failing_since: float | None = None
         # Why the last swap failed.
         self._obstacle = ""
+        # Why the last renewal or poll failed, by which of the two.
+        self._lease_obstacles: dict[str, str] = {}
         # The furthest that any poll has seen. Only a restore takes the database below it.
         self.ledger_position = 0
         # Called from the polling thread when erasures have ended.
@@ -114,7 +116,7 @@ class Replica:
     def renew(self) -> None:
         self._renewing = True
         try:
-            with self._database.heartbeat() as db:
+            with self._noting_failure("renew"), self._database.heartbeat() as db:
                 leases.renew_lease(db, self.id, socket.gethostname(), self._lease_seconds)
         finally:
             self._renewing = False
@@ -124,7 +126,7 @@ class Replica:
         # On SQLite a renewal queues behind any long writer, and so does every completion.
         queued = self._renewing and self._database.is_sqlite
         before = self.state
-        with self._database.read() as db:
+        with self._noting_failure("poll"), self._database.read() as db:
             self.state = polled = db.execute(_POLL, {"replica": self.id}).one()
         self._lease_ends = asked + (self._lease_seconds if queued else polled.lease_left or 0)
         self.ledger_position = max(self.ledger_position, polled.ledger_position)
@@ -155,9 +157,9 @@ class Replica:
     def served(self) -> Served | None:
         """What to answer from, or None before the first training. `confirm` it before use."""
         if time.monotonic() > self._lease_ends:
-            raise UnavailableError(
-                "This replica's lease has run out: it cannot reach the database."
-            )
+            causes = self._lease_obstacles.copy().values()
+            cause = next(iter(causes), "The database has not answered in time.")
+            raise UnavailableError(f"This replica's lease has run out. {cause}")
         return self._served
 
     async def confirm(self, served: Served | None, now: Counters) -> Served | None:
@@ -177,6 +179,15 @@ class Replica:
         if served.catalogue_version == now.catalogue_version:
             return served
         return await asyncio.to_thread(self._follow_catalogue, served, now.catalogue_version)
+
+    @contextmanager
+    def _noting_failure(self, step: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._lease_obstacles[step] = describe_error(error)
+            raise
+        self._lease_obstacles.pop(step, None)
 
     def _follow_catalogue(self, served: Served, version: int) -> Served:
         with self._swapping:

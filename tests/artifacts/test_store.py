@@ -1,7 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from botocore import handlers
+from botocore.stub import Stubber
 
+from app.artifacts import s3
+from app.artifacts.owned import OWNER_FILE
 from app.artifacts.store import open_store
 from app.errors import ConflictError, InvalidInputError, UnavailableError
 from tests.support.data import synthetic_pairs, write_pairs
@@ -58,6 +62,52 @@ def test_of_several_writers_of_one_name_exactly_one_wins(url):
     assert create(b"late") is None
 
 
+def test_a_write_that_meets_another_under_way_is_tried_again(seaweed, monkeypatch):
+    monkeypatch.setattr(s3, "CONFLICT_PAUSES", (0, 0))
+    store = open_store("s3://bucket", "ledger", deletes=False)
+    conflict = ("put_object", "ConditionalRequestConflict", "", 409)
+    with Stubber(store._client) as answers:
+        answers.add_client_error(*conflict)
+        answers.add_response("put_object", {})
+        store.create("won", b"")
+        answers.add_client_error(*conflict)
+        answers.add_client_error("put_object", "PreconditionFailed", "", 412)
+        with pytest.raises(FileExistsError):
+            store.create("lost", b"")
+        for _ in range(3):
+            answers.add_client_error(*conflict)
+        with pytest.raises(UnavailableError, match="ConditionalRequestConflict"):
+            store.create("undecided", b"")
+        answers.assert_no_pending_responses()
+
+
+def test_a_refused_checksum_names_the_setting_and_the_setting_works(seaweed, monkeypatch):
+    url, sent = f"s3://{seaweed.new_bucket()}", []
+    store = open_store(url, "ledger", deletes=False)
+    with Stubber(store._client) as answers:
+        answers.add_client_error("put_object", "XAmzContentSHA256Mismatch")
+        with pytest.raises(UnavailableError, match="AWS_REQUEST_CHECKSUM_CALCULATION"):
+            store.create("entry", b"content")
+    for value in ("when_supported", "when_required"):
+        monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", value)
+        store = open_store(url, "ledger", deletes=False)
+        store._client.meta.events.register("before-send", lambda request, **_: sent.append(request))
+        store.create(value, b"content")
+    assert ["x-amz-checksum-crc32" in request.headers for request in sent] == [True, False]
+
+
+def test_a_server_that_ignores_conditions_is_refused_at_start(seaweed, tmp_path, monkeypatch):
+    def drop_condition(params, **_):
+        del params["IfNoneMatch"]
+
+    url = f"s3://{seaweed.new_bucket()}"
+    Lab(tmp_path, ledger_url=url).close()
+    careless = [*handlers.BUILTIN_HANDLERS, ("provide-client-params.s3.PutObject", drop_condition)]
+    monkeypatch.setattr(handlers, "BUILTIN_HANDLERS", careless)
+    with pytest.raises(ConflictError, match="ignores conditional writes"):
+        Lab(tmp_path, ledger_url=url)
+
+
 def test_an_unknown_kind_of_store_is_refused():
     with pytest.raises(InvalidInputError, match="gs://"):
         open_store("gs://bucket", "models", deletes=True)
@@ -106,12 +156,12 @@ def test_a_server_and_a_worker_need_no_shared_disk(seaweed, tmp_path):
         ):
             back.run("import", write_pairs(tmp_path / "data.csv", synthetic_pairs()))
             back.run("train", "--shards", 3)
-            before = set(store.names())
+            before = set(store.names()) - {OWNER_FILE}
             back.worker()
             server = front.serve()
             erasure = server.erase(user_ids=["user-1"])
             assert server.client.get("/v1/model").json()["release"] == erasure["release"]
-            after = set(store.names())
+            after = set(store.names()) - {OWNER_FILE}
             assert (len(after), len(before - after)) == (4, 2)
             assert front.json("verify")["verdict"] == "equal"
     assert not list(tmp_path.rglob("*.safetensors"))

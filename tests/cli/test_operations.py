@@ -13,6 +13,16 @@ def test_status_gives_problems_with_advice_and_then_the_workers(unlearnd, shop):
     assert text.startswith("Release 1") and "Worker" in text
 
 
+def test_a_damaged_ledger_fails_status_and_verify_until_it_is_repaired(unlearnd, shop, tmp_path):
+    shop.erase(user_ids=["user-1"])
+    (tmp_path / "home" / "ledger" / "000000000001.json").unlink()
+    for command in ("status", "verify"):
+        out = unlearnd.run(command, expect=1).out
+        assert "entry 1 is missing" in out and "unlearnd verify --repair-ledger" in out
+    assert unlearnd.json("verify", "--repair-ledger") == {"repaired": [1]}
+    assert "Ledger" not in unlearnd.run("status").out
+
+
 def test_an_empty_deployment_has_a_status_and_no_jobs(unlearnd):
     unlearnd.run("migrate")
     assert "Nothing is trained yet" in unlearnd.run("status").out

@@ -1,7 +1,15 @@
+import shutil
+
 import pytest
 
+from app.artifacts.owned import OWNER_FILE
+from app.db.tables import ledger_entries, state
 from app.errors import ConflictError
 from app.services.deployment import connect
+from app.services.proof import ledger_check
+from app.services.startup import open_deployment
+from app.services.work import upkeep
+from tests.support.lab import Lab
 
 
 def test_a_process_with_another_secret_refuses_to_start(lab, tmp_path):
@@ -20,3 +28,66 @@ def test_a_process_with_another_secret_refuses_to_start(lab, tmp_path):
 
 def test_the_generated_secret_is_its_owners_alone(sqlite_lab):
     assert (sqlite_lab.deployment.settings.home / "secret").stat().st_mode & 0o777 == 0o600
+
+
+def as_first_released(lab):
+    """Take away what that release did not store: the deployment's id, and copies of entries."""
+    with lab.database.write() as db:
+        db.execute(state.update().values(deployment_id=None))
+        db.execute(ledger_entries.delete())
+    for store in (lab.deployment.ledger, lab.deployment.models):
+        store.delete(OWNER_FILE)
+
+
+def trained_in(home, released, **settings):
+    with Lab(home, **settings) as lab:
+        lab.add([("a", "x"), ("b", "x")])
+        lab.train(shards=1)
+        if released:
+            as_first_released(lab)
+        return lab.deployment.settings
+
+
+def contents(home):
+    return {path: path.read_bytes() for path in home.glob("[lm]*/*")}
+
+
+@pytest.mark.parametrize("secret", [None, "one-secret-for-both-of-the-two-deployments"])
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize("own_ledger", [False, True])
+def test_another_deployments_store_is_refused_untouched(secret, released, own_ledger, tmp_path):
+    ours, theirs = (trained_in(tmp_path / name, released, secret=secret) for name in "ab")
+    before = contents(theirs.home)
+    mistake = {
+        "artifact_url": str(theirs.home),
+        "ledger_url": (own_ledger and str(ours.home)) or None,
+    }
+    with pytest.raises(ConflictError, match="UNLEARND_ARTIFACT_URL"):
+        open_deployment(ours.model_copy(update=mistake))
+    assert contents(theirs.home) == before
+    for settings in (ours, theirs):
+        open_deployment(settings).close()
+
+
+def test_a_model_store_that_is_exchanged_under_a_worker_is_not_cleared_out(sqlite_lab, tmp_path):
+    theirs = trained_in(tmp_path / "other", released=False).home / "models"
+    ours = tmp_path / "home" / "models"
+    shutil.rmtree(ours)
+    shutil.copytree(theirs, ours)
+    with pytest.raises(ConflictError, match="model store is not here"):
+        upkeep.delete_leftovers(sqlite_lab.deployment)
+    assert len(list(ours.iterdir())) == len(list(theirs.iterdir())) == 3
+
+
+def test_a_lost_ledger_stops_the_start_until_a_new_one_is_adopted_and_filled(tmp_path):
+    with Lab(tmp_path) as lab:
+        lab.erase(user_ids=["a"])
+    before, settings = contents(tmp_path), lab.deployment.settings
+    shutil.rmtree(tmp_path / "ledger")
+    with pytest.raises(ConflictError, match="--adopt-store"):
+        open_deployment(settings)
+    assert not (tmp_path / "ledger").exists()
+    open_deployment(settings, adopt_store=True).close()
+    with Lab(tmp_path) as lab:
+        assert ledger_check.check_all(lab.deployment) == {}
+    assert contents(tmp_path) == before

@@ -1,3 +1,4 @@
+import errno
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -90,7 +91,7 @@ def test_a_damaged_file_is_never_served_and_is_trained_again(sqlite_lab, part, d
     with lab.database.read() as db:
         _, manifest = current_manifest(db)
     entry = manifest.combiner if part == "combiner" else manifest.shards[1]
-    path = lab.deployment.models.folder / entry.file
+    path = lab.deployment.settings.home / "models" / entry.file
     content = path.read_bytes()
     path.unlink()
     if damage != "missing":
@@ -132,3 +133,18 @@ def test_a_long_poll_ends_when_the_replica_sees_the_completion(trained):
         wait_until(lambda: trained.site.state.context._long_polls)
         trained.settle()
         assert polling.result(60)["status"] == "completed"
+
+
+def test_a_replica_whose_lease_ran_out_gives_the_cause(trained, monkeypatch):
+    def disk_full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(replica.leases, "renew_lease", disk_full)
+    expire_lease(trained)
+    with pytest.raises(OSError, match="No space"):
+        trained.replica.renew()
+    trained.replica.poll()
+    assert "No space left on device" in ask(trained).json()["detail"]
+    monkeypatch.undo()
+    trained.replica.sync()
+    assert ask(trained).status_code == 200

@@ -12,6 +12,7 @@ from app.db.state import read_state
 from app.db.tables import erasures, jobs, releases, replicas
 from app.db.workers import live_workers
 from app.runtime.plurals import counted
+from app.services.proof.ledger_check import REPAIR_ADVICE
 from app.services.training.rebuilds import Rebuild
 
 
@@ -46,13 +47,10 @@ def _of_ledger(db: Connection) -> Iterator[DeploymentProblem]:
             cut_off[0].ledger_trouble,
         )
     if faults := ledger_entries.faults(db):
-        position, fault = next(iter(faults.items()))
-        others = f", and {len(faults) - 1:,} more are missing or damaged" if len(faults) > 1 else ""
         yield _error(
             "ledger_damaged",
-            f"Ledger entry {position} is {fault}{others}, so a restore could bring erased data"
-            " back.",
-            "Run `unlearnd verify --repair-ledger` now, before any restore of the database.",
+            ledger_entries.describe_faults(faults),
+            REPAIR_ADVICE,
         )
 
 

@@ -133,9 +133,9 @@ def read_status(deployment: Deployment) -> Status:
             model=describe_model(current_manifest(db)),
             open_erasures=unfinished[0],
             failed_erasures=unfinished[1],
-            oldest_open_erasure_seconds=unfinished[2],
-            oldest_not_rebuilt_seconds=db.scalar(
-                select(age).where(erasures.c.rebuilt_at.is_(None))
+            oldest_open_erasure_seconds=_age(unfinished[2]),
+            oldest_not_rebuilt_seconds=_age(
+                db.scalar(select(age).where(erasures.c.rebuilt_at.is_(None)))
             ),
             releases=[
                 Release.model_validate(row)
@@ -148,3 +148,8 @@ def read_status(deployment: Deployment) -> Status:
             workers=[WorkerStatus.model_validate(row) for row in live_workers(db)],
             rebuild=rebuild,
         )
+
+
+def _age(seconds: float | None) -> float | None:
+    """It comes out negative after the clock was set back."""
+    return None if seconds is None else max(seconds, 0)

@@ -58,7 +58,7 @@ class Erasure(BaseModel):
     partition_trace: PartitionTrace = Field(
         description="`present` while the erased data has a say in who shares a shard with whom."
     )
-    error: str | None
+    error: str | None = Field(description="Why it failed, or what keeps it from completing.")
     requested_at: datetime
     accepted_at: datetime
     completed_at: datetime | None

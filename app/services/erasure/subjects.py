@@ -4,11 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
-from sqlalchemy import Connection, select
-
 from app.config.keyring import Keyring
-from app.db.sql import among
-from app.db.tables import interactions, items, users
 
 SubjectKind = Literal["users", "items", "interactions"]
 
@@ -47,32 +43,4 @@ class Subjects:
                 None if self.kind == "items" else keyring.digest("users", ids[0]),
             )
             for ids in self.ids
-        )
-
-
-class Recogniser:
-    """Finds the stored ids behind keyed hashes, by hashing every stored id once."""
-
-    def __init__(self, db: Connection, keyring: Keyring) -> None:
-        self._db = db
-        self._keyring = keyring
-        self._ids = {
-            keyring.digest(table.name, id_): id_
-            for table in (users, items)
-            for id_ in db.scalars(select(table.c.id))
-        }
-
-    def subjects(self, kind: SubjectKind, hashed: Collection[Hashed]) -> Subjects:
-        digests = {subject.digest for subject in hashed}
-        if kind != "interactions":
-            return Subjects.of(kind, [self._ids[digest] for digest in digests & self._ids.keys()])
-        owners = {self._ids[owner] for _, owner in hashed if owner and owner in self._ids}
-        pairs = self._db.execute(
-            select(users.c.id, items.c.id)
-            .join(interactions, interactions.c.user_key == users.c.key)
-            .join(items, items.c.key == interactions.c.item_key)
-            .where(among(users.c.id, owners))
-        )
-        return Subjects.of(
-            kind, [(u, i) for u, i in pairs if self._keyring.digest(kind, u, i) in digests]
         )

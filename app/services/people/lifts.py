@@ -5,7 +5,6 @@ from sqlalchemy import select
 from app.db.sql import among
 from app.db.tables import erasures, suppressions
 from app.errors import ConflictError
-from app.services import audit
 from app.services.deployment import Deployment
 from app.services.erasure.subjects import Subjects
 from app.services.proof import ledger
@@ -26,9 +25,10 @@ def lift_suppressions(deployment: Deployment, subjects: Subjects, actor: str) ->
     if any(row.status != "completed" for row in in_force):
         raise ConflictError("An erasure of one of these has not completed. Lift it afterwards.")
     lift = ledger.LoggedLift(
-        digests=[row.digest for row in in_force], erased_by=max(row.erased_at for row in in_force)
+        digests=[row.digest for row in in_force],
+        erased_by=max(row.erased_at for row in in_force),
+        actor=actor,
+        kind=subjects.kind,
     )
     ledger.append(deployment, lambda db: ledger.Entry(lifts=[lift]))
-    with deployment.database.write() as db:
-        audit.record(db, actor, "lift suppression", f"{len(in_force)} {subjects.kind}")
     return len(in_force)

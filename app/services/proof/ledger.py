@@ -6,22 +6,26 @@ the database. A restored database is brought up to date by the very same step.
 
 import re
 from collections.abc import Callable
-from functools import cache
 
 import structlog
+from jwt import PyJWTError
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection, func, select
 
+from app.config.keyring import Keyring
 from app.core.versions import refuse_newer
-from app.db import tables
-from app.db.sql import among
+from app.db import ledger_entries, tables
+from app.db.sql import among, is_sqlite, upsert
 from app.db.state import Record, raise_floor, read_state
 from app.db.tables import erasures, state
 from app.errors import ConflictError
-from app.services.deployment import Deployment
+from app.services import audit
+from app.services.deployment import ANOTHER_SECRET, Deployment
 from app.services.erasure import suppression
+from app.services.erasure.recognise import Recogniser
 from app.services.erasure.record import ToRecord, record_erasures
-from app.services.erasure.subjects import Hashed, Recogniser, SubjectKind
+from app.services.erasure.subjects import Hashed, SubjectKind
+from app.services.proof import numbers, signatures
 from app.services.proof.receipts import StoredReceipt
 
 log = structlog.get_logger()
@@ -44,6 +48,9 @@ class LoggedErasure(BaseModel):
 class LoggedLift(BaseModel):
     digests: list[str]
     erased_by: float
+    # For the audit log.
+    actor: str = audit.LEDGER
+    kind: str = "suppressions"
 
 
 class Entry(BaseModel, extra="forbid"):
@@ -59,10 +66,10 @@ class Entry(BaseModel, extra="forbid"):
 def catch_up_whole(deployment: Deployment) -> None:
     """Like `catch_up`, which stops at a gap without seeing it."""
     # Listed first, so that an entry which arrives meanwhile does not look like one beyond a gap.
-    last = max(filter(_NAME.fullmatch, deployment.ledger.names()), default=_name(0))
+    last = max(filter(_NAME.fullmatch, deployment.ledger.names()), default=entry_name(0))
     catch_up(deployment)
     with deployment.database.read() as db:
-        following = _name(read_state(db).ledger_position + 1)
+        following = entry_name(read_state(db).ledger_position + 1)
     if last >= following:
         raise ConflictError(
             f"Ledger entry {following} is missing, so erased data could come back. Restore it."
@@ -87,67 +94,121 @@ def append(deployment: Deployment, draft: Callable[[Connection], Entry]) -> None
             entry = draft(db)
         if entry == Entry():
             return
-        entry.fingerprint = deployment.keyring.fingerprint
+        _confirm_ends_at(deployment, position - 1)
+        content = encode(deployment.keyring, entry)
         try:
-            deployment.ledger.create(_name(position), entry.model_dump_json().encode())
+            deployment.ledger.create(entry_name(position), content)
         except FileExistsError:
             catch_up(deployment)
         else:
-            _apply(deployment, position, [entry])
+            # It may have been moved between the check and the write.
+            deployment.ledger.confirm()
+            _apply(deployment, position, [(entry, content)])
             return
+
+
+def _confirm_ends_at(deployment: Deployment, position: int) -> None:
+    """An older copy of the ledger has the right owner, but lacks the last entry."""
+    deployment.ledger.confirm()
+    if position and deployment.ledger.read(entry_name(position)) is None:
+        with deployment.database.read() as db:
+            # Without a copy, it was lost before this version, by `migrate --adopt-store` perhaps.
+            was_there = ledger_entries.copy_of(db, position) is not None
+        if was_there:
+            raise ConflictError(
+                f"The ledger lacks its last entry, {position}, so it may be an older copy. Put the"
+                " right one back, or run `unlearnd verify --repair-ledger`."
+            )
 
 
 def catch_up(deployment: Deployment) -> None:
     with deployment.database.read() as db:
         first = read_state(db).ledger_position + 1
-    entries: list[Entry] = []
-    while (content := deployment.ledger.read(name := _name(first + len(entries)))) is not None:
-        try:
-            refuse_newer(f"Ledger entry {name}", content, FORMAT)
-            entries.append(Entry.model_validate_json(content))
-        except ValidationError:
-            raise ConflictError(f"Ledger entry {name} is damaged. Restore it.") from None
-        if entries[-1].fingerprint != deployment.keyring.fingerprint:
-            raise ConflictError(
-                "The ledger was written with another secret. Set UNLEARND_SECRET to that"
-                " deployment's secret, or give this one a store of its own."
-            )
-    if entries:
-        _apply(deployment, first, entries)
+    contents: list[bytes] = []
+    while (content := deployment.ledger.read(entry_name(first + len(contents)))) is not None:
+        contents.append(content)
+    deployment.ledger.confirm()
+    if not contents:
+        return
+    entries = [parse(deployment.keyring, first + n, content) for n, content in enumerate(contents)]
+    with deployment.database.write() as db:
+        numbers.skip_numbers_in_receipts(db, [r for entry in entries for r in entry.receipts])
+    _apply(deployment, first, list(zip(entries, contents, strict=True)))
 
 
-def _name(position: int) -> str:
+def entry_name(position: int) -> str:
     return f"{position:012}.json"
 
 
-def _apply(deployment: Deployment, first: int, entries: list[Entry]) -> None:
+def encode(keyring: Keyring, entry: Entry) -> bytes:
+    return entry.model_copy(update={"fingerprint": keyring.fingerprint}).model_dump_json().encode()
+
+
+def parse(keyring: Keyring, position: int, content: bytes) -> Entry:
+    what = f"Ledger entry {entry_name(position)}"
+    try:
+        refuse_newer(what, content, FORMAT)
+        entry = Entry.model_validate_json(content)
+        if entry.fingerprint != keyring.fingerprint:
+            raise ConflictError(ANOTHER_SECRET)
+        if _is_as_signed(keyring, entry):
+            return entry
+    except (ValidationError, PyJWTError, signatures.BadReceiptError):
+        pass
+    raise ConflictError(f"{what} is damaged. Restore it.")
+
+
+def _is_as_signed(keyring: Keyring, entry: Entry) -> bool:
+    """A changed digit of a hash leaves an entry readable, and would leave its person unerased."""
+    key = signatures.public_key(keyring)
+    claims = [signatures.check(signatures.unverified(r.jws), key) for r in entry.receipts]
+    signed = {c["erasure"]: (c["kind"], c["subjects"]) for c in claims if c["stage"] == "erased"}
+    return signed == {
+        erasure.id: (erasure.kind, sorted(subject.digest for subject in erasure.subjects))
+        for erasure in entry.erasures
+    }
+
+
+def _apply(deployment: Deployment, first: int, entries: list[tuple[Entry, bytes]]) -> None:
     """All in one transaction, so that no reader sees a database that has half caught up."""
+    with deployment.database.read() as db:
+        unknown = _unknown(db, [erasure for entry, _ in entries for erasure in entry.erasures])
+        recogniser = Recogniser(deployment.keyring, [(e.kind, e.subjects) for e in unknown])
+        # Outside the write lock, which then only has to cover the ids that came since.
+        recogniser.scan(db)
     with deployment.database.write() as db:
         applied = read_state(db).ledger_position - first + 1
         if not 0 <= applied < len(entries):
             return
-        recogniser = cache(lambda: Recogniser(db, deployment.keyring))
-        for entry in entries[applied:]:
+        recogniser.scan(db)
+        for position, (entry, content) in enumerate(entries[applied:], first + applied):
             _apply_erasures(db, entry.erasures, recogniser)
             for lift in entry.lifts:
                 suppression.lift(db, lift.digests, lift.erased_by)
+                audit.record(db, lift.actor, "lift suppression", f"{len(lift.digests)} {lift.kind}")
             if entry.receipts:
-                db.execute(tables.receipts.insert(), [r.model_dump() for r in entry.receipts])
+                # A repaired entry may repeat an earlier one's.
+                insert = upsert(is_sqlite(db), tables.receipts).on_conflict_do_nothing()
+                db.execute(insert, [receipt.model_dump() for receipt in entry.receipts])
+            ledger_entries.keep_copy(db, position, content)
         db.execute(state.update().values(ledger_position=first + len(entries) - 1))
 
 
-def _apply_erasures(
-    db: Connection, entered: list[LoggedErasure], recogniser: Callable[[], Recogniser]
-) -> None:
-    if not entered:
-        return
+def _unknown(db: Connection, entered: list[LoggedErasure]) -> list[LoggedErasure]:
     these = among(erasures.c.id, [erasure.id for erasure in entered])
     known = set(db.scalars(select(erasures.c.id).where(these)))
-    for erasure in entered:
-        if erasure.id not in known:
-            log.warning("replaying an erasure from the ledger", erasure=erasure.id)
-            stored = recogniser().subjects(erasure.kind, erasure.subjects)
-            fields = erasure.model_dump(exclude={"kind", "subjects"})
-            record_erasures(db, [ToRecord(stored, erasure.subjects, fields)])
+    return [erasure for erasure in entered if erasure.id not in known]
+
+
+def _apply_erasures(db: Connection, entered: list[LoggedErasure], recogniser: Recogniser) -> None:
+    if not entered:
+        return
+    for erasure in _unknown(db, entered):
+        log.warning("replaying an erasure from the ledger", erasure=erasure.id)
+        stored = recogniser.subjects(db, erasure.kind, erasure.subjects)
+        fields = erasure.model_dump(exclude={"kind", "subjects"})
+        record_erasures(db, [ToRecord(stored, erasure.subjects, fields)])
+        audit.record(db, audit.LEDGER, "erase", erasure.id)
     # These erasures were reported as completed, so no older release may be served.
+    these = among(erasures.c.id, [erasure.id for erasure in entered])
     raise_floor(db, db.execute(select(func.max(erasures.c.revision)).where(these)).scalar_one())

@@ -20,6 +20,7 @@ from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.submodel import SubModel, train_sub_model
 from app.db.erasures import UNFINISHED
+from app.db.ledger_entries import describe_faults
 from app.db.releases import current_manifest
 from app.db.rows import read_shard
 from app.db.state import read_state
@@ -27,6 +28,7 @@ from app.db.tables import erasures, hits
 from app.errors import ConflictError, NotTrainedError
 from app.services.deployment import Deployment
 from app.services.erasure.read import find_erasure
+from app.services.proof import ledger_check
 
 RELEASES_TRIED = 20
 
@@ -79,6 +81,10 @@ def verify(
             verdict = "undecided"
             reason = "Erasures kept replacing it. Verify again when they pause."
             findings.append(Finding(part="release", verdict=verdict, reason=reason))
+    if faults := ledger_check.check_all(deployment):
+        verdict = "mismatch"
+        reason = f"{describe_faults(faults)} {ledger_check.REPAIR_ADVICE}"
+        findings.append(Finding(part="ledger", verdict=verdict, reason=reason))
     return Verification(release=release, digest=manifest.digest, verdict=verdict, findings=findings)
 
 

@@ -11,6 +11,7 @@ from app.db.rows import read_probes
 from app.db.sql import Clock, among
 from app.db.tables import files, generations, jobs, releases, shards, state
 from app.services.planner import give_up
+from app.services.proof.numbers import name_combiner_file
 from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.uploads import describe, finishing_with_file
 from app.serving.loader import DamagedFileError
@@ -28,9 +29,11 @@ def publish(attempt: Attempt) -> None:
                 raise OvertakenError
             names = [entry.file for entry in entries]
             page = read_probes(db, names, min(entry.revision for entry in entries))
+            combiner_file = name_combiner_file(db, job.generation)
         probes = page.rows()
     with attempt.stage("load"):
         try:
+            attempt.loader.confirm_stored(names)
             ensemble = attempt.loader.ensemble(entries, recipe)
         except DamagedFileError as error:
             _end_damaged_round(attempt, str(error))
@@ -43,7 +46,7 @@ def publish(attempt: Attempt) -> None:
         revision=job.revision,
         recipe=recipe,
         shards=entries,
-        combiner=FileEntry(**describe(weights, job.revision, recipe, "cpu")),
+        combiner=FileEntry(**describe(weights, job.revision, recipe, "cpu", combiner_file)),
     )
     with finishing_with_file(attempt, manifest.combiner, weights) as db:
         # A refresh may have replaced one of them meanwhile, and it was deleted as unused.

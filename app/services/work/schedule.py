@@ -8,7 +8,7 @@ from app.core.manifest import ShardEntry
 from app.core.recipe import default_shards
 from app.db import jobs as queue
 from app.db.generations import REBUILDING, generation_in
-from app.db.jobs import Ticket
+from app.db.jobs import Ticket, within_last
 from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import erasures, files, generations, shards, state
@@ -44,7 +44,7 @@ def _refreshes(db: Connection, settings: Settings, active: Record) -> list[Ticke
         .where(
             shards.c.generation == active.id,
             shards.c.changed_revision > files.c.revision,
-            files.c.created_at < Clock() - settings.refresh_seconds,
+            ~within_last(files.c.created_at, settings.refresh_seconds),
         )
     ).all()
     # One wave at a time, or a steady stream of events would keep the wave from being published.
@@ -65,7 +65,7 @@ def _why_rebuild(db: Connection, settings: Settings, active: Record) -> RebuildC
     failed = select(generations.c.id).where(
         generations.c.status == "failed",
         generations.c.id > active.id,
-        generations.c.finished_at > Clock() - pause,
+        within_last(generations.c.finished_at, pause),
     )
     if not active.finished_at or generation_in(db, *REBUILDING) or db.scalar(failed.limit(1)):
         return None

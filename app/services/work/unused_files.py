@@ -1,10 +1,11 @@
-"""Deleting the model files that no release and no job needs."""
+"""Deleting the model files that no release and no job needs, and missing those that one does."""
 
 from typing import Any
 
 from sqlalchemy import Connection, select, union
 
 from app.db.generations import holds_erased_data
+from app.db.releases import report_damage
 from app.db.sql import among
 from app.db.tables import files, jobs, probes, releases, shards, state
 from app.services.deployment import Deployment
@@ -15,12 +16,11 @@ _BEING_WRITTEN = select(files.c.name).join(
     & (jobs.c.attempts == files.c.attempt)
     & (jobs.c.status == "running"),
 )
-_NEEDED: Any = union(
+_NEWEST = (
     select(shards.c.newest_file),
-    select(shards.c.served_file),
     select(releases.c.combiner_file).join(state, state.c.release == releases.c.id),
-    _BEING_WRITTEN,
 )
+_NEEDED: Any = union(*_NEWEST, select(shards.c.served_file), _BEING_WRITTEN)
 
 
 def drop_erased_sub_models(db: Connection, through: int) -> None:
@@ -48,6 +48,15 @@ def delete_unregistered(deployment: Deployment) -> None:
     for name in stored:
         if ".safetensors" in name and _stem(name) not in registered:
             deployment.models.delete(name)
+
+
+def report_missing(deployment: Deployment) -> None:
+    """Files are written before they are used, so the store must be listed last."""
+    with deployment.database.read() as db:
+        in_use = {name for query in _NEWEST for name in db.scalars(query) if name}
+    if missing := in_use.difference(deployment.models.names()):
+        with deployment.database.write() as db:
+            report_damage(db, missing)
 
 
 def _stem(name: str) -> str:

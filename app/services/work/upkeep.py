@@ -4,13 +4,14 @@ from sqlalchemy import Connection, func, select
 
 from app.config.settings import Settings
 from app.db import jobs as queue
+from app.db import leases
 from app.db.jobs import Ticket
 from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import jobs, replicas, workers
 from app.services.data.imports import discard_dead_imports
 from app.services.deployment import Deployment
-from app.services.planner import give_up, plan
+from app.services.planner import explain_delay, give_up, plan
 from app.services.work import unused_files
 
 # With the doubling backoff, about nine hours.
@@ -23,6 +24,8 @@ def recover(deployment: Deployment) -> list[Ticket]:
     """Take jobs from dead workers, and start whatever is missing."""
     settings = deployment.settings
     with deployment.database.write() as db:
+        leases.cut_back(db)
+        queue.cut_back_pauses(db)
         tickets = []
         for job in queue.expired_jobs(db):
             tickets += fail_attempt(db, settings, job, "The worker died, or its lease ran out.")
@@ -31,9 +34,11 @@ def recover(deployment: Deployment) -> list[Ticket]:
 
 def fail_attempt(db: Connection, settings: Settings, job: Record, error: str) -> list[Ticket]:
     attempts = CALLBACK_ATTEMPTS if job.kind == "callback" else settings.max_attempts
-    return (
-        give_up(db, settings, job, error) if queue.retry_or_fail(db, job, error, attempts) else []
-    )
+    if queue.retry_or_fail(db, job, error, attempts):
+        return give_up(db, settings, job, error)
+    if job.kind == "complete":
+        explain_delay(db, error)
+    return []
 
 
 def delete_leftovers(deployment: Deployment) -> None:
@@ -47,4 +52,5 @@ def delete_leftovers(deployment: Deployment) -> None:
         for table in (replicas, workers):
             db.execute(table.delete().where(table.c.expires_at < Clock() - FORGET_PROCESS_SECONDS))
     unused_files.delete_unregistered(deployment)
+    unused_files.report_missing(deployment)
     discard_dead_imports(deployment)

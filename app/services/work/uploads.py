@@ -19,10 +19,12 @@ from app.db.tables import files, probes, users
 from app.services.work.attempt import Attempt, OvertakenError
 
 
-def describe(tensors: Weights, revision: int, recipe: Recipe, device: str) -> dict[str, Any]:
+def describe(
+    tensors: Weights, revision: int, recipe: Recipe, device: str, name: str | None = None
+) -> dict[str, Any]:
     """The fields of a new file's `FileEntry`."""
     return {
-        "file": f"{uuid4().hex}.safetensors",
+        "file": name or f"{uuid4().hex}.safetensors",
         "digest": model_file.digest_of(tensors),
         "revision": revision,
         "trainer_version": recipe.trainer_version,

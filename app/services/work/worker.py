@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Self
 from uuid import uuid4
 
@@ -22,7 +23,7 @@ from app.errors import UnlearndError
 from app.runtime.logs import describe_error
 from app.runtime.periodic import Periodic
 from app.services.deployment import Deployment
-from app.services.proof import ledger
+from app.services.proof import ledger, ledger_check
 from app.services.work import upkeep
 from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.callback import call_back
@@ -48,6 +49,7 @@ HANDLERS: dict[JobKind, Callable[[Attempt], None]] = {
 RECOVER_SECONDS = 0.25
 DRAIN_SECONDS = 20
 CALLBACK_THREADS = 2
+CHECK_FILE_SECONDS = 60
 
 
 class Worker:
@@ -61,6 +63,7 @@ class Worker:
         self.id = uuid4().hex[:12]
         self._deployment = deployment
         self._guest = guest
+        self._files_checked = count()
         self._ledger_trouble: str | None = None
         self._on_recover = on_recover
         self._lease_seconds = lease = deployment.settings.lease_seconds
@@ -84,7 +87,11 @@ class Worker:
             Periodic("delete leftovers", partial(upkeep.delete_leftovers, deployment), lease),
         ]
         if not guest:
-            self._clocks.append(Periodic("schedule", lambda: self._spread(schedule(deployment)), 1))
+            self._clocks += [
+                Periodic("schedule", lambda: self._spread(schedule(deployment)), 1),
+                Periodic("check entries", ledger_check.RollingCheck(deployment).step, lease / 2),
+                Periodic("check a model file", self.check_model_file, CHECK_FILE_SECONDS),
+            ]
 
     def __enter__(self) -> Self:
         self.start()
@@ -127,6 +134,16 @@ class Worker:
             self._note_ledger_trouble(describe_error(error))
             raise
         self._note_ledger_trouble(None)
+
+    def check_model_file(self) -> None:
+        """The next in turn. Running processes hold them in memory, and would not see damage."""
+        with self._deployment.database.read() as db:
+            current = current_manifest(db)
+        if current:
+            entries = [*current[1].shards, current[1].combiner]
+            self._loader.read(
+                [entries[next(self._files_checked) % len(entries)]], current[1].recipe
+            )
 
     def _note_ledger_trouble(self, trouble: str | None) -> None:
         if trouble != self._ledger_trouble:

@@ -1,43 +1,24 @@
 """Restoring a backup of the database, made as an operator would make it."""
 
+import json
 import shutil
-import sqlite3
-import subprocess
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
+from app.config.keyring import Keyring
 from app.errors import ConflictError
-from app.services.proof import ledger
+from app.services.proof import ledger, ledger_check
 from app.services.proof.receipts import read_chain
 from app.services.proof.signatures import check_chain
 from app.services.proof.verify import verify
+from tests.support.backups import back_up, copy_sqlite
 from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab, lab_on
-from tests.support.own_postgres import postgres_program
-from tests.support.servers import postgres_database
 
 PAIRS = synthetic_pairs()
 PAIR = next(pair for pair in PAIRS if pair[0] == "user-3" and pair[1] != "item-1")
-
-
-def copy_sqlite(source, target):
-    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
-        old.backup(new)
-
-
-def back_up(lab, folder, resources):
-    """The URL of a copy of the database as it is now."""
-    if lab.database.is_sqlite:
-        copy_sqlite(lab.database.url.database, folder / "backup.db")
-        return f"sqlite:///{folder / 'backup.db'}"
-    dump = subprocess.check_output(
-        [postgres_program("pg_dump"), lab.deployment.settings.database_url]
-    )
-    url = resources.enter_context(postgres_database())
-    subprocess.check_output([postgres_program("psql"), "-v", "ON_ERROR_STOP=1", url], input=dump)
-    return url
 
 
 def assert_serves_nothing(lab):
@@ -64,6 +45,7 @@ def test_a_restored_database_serves_nothing_until_it_has_erased_again(
             lab.erase(interactions=[{"user_id": PAIR[0], "item_id": PAIR[1]}])
             lab.post("/v1/suppressions/lift", user_ids=["user-2"])
             digest = lab.get("/v1/model")["digest"]
+            last_release = lab.get("/v1/model")["release"]
             receipts = read_chain(lab.deployment).receipts
         written = b"".join(path.read_bytes() for path in (home / "ledger").iterdir())
         assert b"ticket" in written
@@ -78,9 +60,13 @@ def test_a_restored_database_serves_nothing_until_it_has_erased_again(
         lab.settle()
 
         assert lab.get("/v1/model")["digest"] == digest
+        assert lab.get("/v1/model")["release"] > last_release
         assert verify(lab.deployment).verdict == "equal"
         (found,) = lab.get("/v1/erasures", user_id="user-1")["items"]
         assert (found["status"], found["reference"]) == ("completed", "ticket")
+        audited = {(e["actor"], e["action"], e["target"]) for e in lab.get("/v1/audit")["items"]}
+        assert ("ledger", "erase", found["id"]) in audited
+        assert ("lift suppression", "1 users") in {entry[1:] for entry in audited}
         late = [("user-1", "x"), ("never-seen", "x"), ("user-9", "item-1"), ("user-2", "x"), PAIR]
         assert lab.add(late)["accepted"] == 0
         assert lab.add(late, timestamp=time.time() + 1)["accepted"] == 2
@@ -106,11 +92,48 @@ def test_a_running_replica_stops_when_the_database_is_restored_under_it(sqlite_l
     assert lab.items_for("user-1") == lab.items_for("stranger")
 
 
+def test_numbers_that_no_receipt_tells_are_not_used_again(lab, tmp_path):
+    lab.add(PAIRS)
+    lab.train(shards=1)
+    lab.replica.stop()
+    with ExitStack() as resources:
+        backup = back_up(lab, tmp_path, resources)
+        lost = lab.train(shards=2)
+        restored = resources.enter_context(Lab(tmp_path / "home", database_url=backup))
+        model = restored.train(shards=1)
+        assert model["generation"] > lost["generation"]
+        assert min(r["id"] for r in restored.get("/v1/status")["releases"][:-1]) > lost["release"]
+
+
+def test_a_replay_hashes_the_stored_ids_before_it_takes_the_write_lock(tmp_path, monkeypatch):
+    with ExitStack() as resources:
+        lab = resources.enter_context(lab_on("postgresql", tmp_path / "home"))
+        lab.add(PAIRS)
+        backup = back_up(lab, tmp_path, resources)
+        lab.erase(user_ids=["user-1"])
+        digest = Keyring.digest
+
+        def as_slow_as_millions(keyring, kind, *ids):
+            time.sleep(1.5 if ids == ("user-9",) else 0)
+            return digest(keyring, kind, *ids)
+
+        monkeypatch.setattr(Keyring, "digest", as_slow_as_millions)
+        with Lab(tmp_path / "home", database_url=backup, lease_seconds=1) as restored:
+            assert restored.get("/v1/export", user_id="user-1")["interactions"] == []
+
+
+def change_a_hash(path):
+    entry = json.loads(path.read_bytes())
+    entry["erasures"][0]["subjects"] = [["0" * 64] * 2]
+    path.write_text(json.dumps(entry))
+
+
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
         (lambda path: path.unlink(), "000000000002.json is missing"),
         (lambda path: path.write_bytes(path.read_bytes()[:40]), "000000000002.json is damaged"),
+        (change_a_hash, "000000000002.json is damaged"),
         (lambda path: (path.parents[1] / "secret").unlink(), "another secret"),
     ],
 )
@@ -137,3 +160,47 @@ def test_an_erasure_does_not_complete_until_it_is_in_the_ledger(tmp_path):
         lab.settle()
         assert lab.get(path)["status"] == "completed"
         assert sorted(lab.deployment.ledger.names()) == ["000000000001.json", "deployment"]
+
+
+@pytest.mark.parametrize("stand_in", [None, "another deployment's", "an older copy"])
+def test_an_erasure_waits_for_its_own_ledger_and_says_why(sqlite_lab, stand_in, tmp_path):
+    lab, folder = sqlite_lab, tmp_path / "home" / "ledger"
+    shutil.copytree(folder, tmp_path / "an older copy")
+    secret = (tmp_path / "home" / "secret").read_text().strip()
+    Lab(tmp_path / "other", secret=secret).close()
+    (tmp_path / "other" / "ledger").rename(tmp_path / "another deployment's")
+    lab.erase(user_ids=["first"])
+    folder.rename(tmp_path / "away")
+    if stand_in:
+        (tmp_path / stand_in).rename(folder)
+
+    path = f"/v1/erasures/{lab.post('/v1/erasures', user_ids=['a'])['id']}"
+    lab.step()
+    waiting = lab.get(path)
+    assert (waiting["status"], "ledger" in waiting["error"]) == ("pending", True)
+    assert not list(folder.glob("*.json"))
+
+    if stand_in:
+        shutil.rmtree(folder)
+    (tmp_path / "away").rename(folder)
+    lab.settle()
+    assert (lab.get(path)["status"], lab.get(path)["error"]) == ("completed", None)
+    assert len(list(folder.glob("*.json"))) == 2
+
+
+def test_a_worker_reports_a_ledger_that_is_away_and_blames_no_entry(sqlite_lab, tmp_path):
+    lab, folder = sqlite_lab, tmp_path / "home" / "ledger"
+
+    def worst():
+        lab.worker.renew_leases()
+        return lab.get("/v1/status")["problems"][0]
+
+    lab.erase(user_ids=["a"])
+    folder.rename(tmp_path / "away")
+    for step in (lab.worker.follow_ledger, ledger_check.RollingCheck(lab.deployment).step):
+        with pytest.raises(ConflictError):
+            step()
+    assert (worst()["code"], "Put it back" in worst()["advice"]) == ("ledger_unavailable", True)
+    (tmp_path / "away").rename(folder)
+    lab.worker.follow_ledger()
+    assert worst()["code"] == "not_trained"

@@ -54,7 +54,7 @@ def put_manifest(lab, manifest):
 
 def change_a_weight(lab, entry):
     """Returns the digest of the changed file."""
-    path = lab.deployment.models.folder / entry["file"]
+    path = lab.deployment.settings.home / "models" / entry["file"]
     tensors = safetensors.torch.load(path.read_bytes())
     name = min(n for n, t in tensors.items() if t.is_floating_point() and t.numel())
     tensors[name] = tensors[name].clone()
@@ -93,7 +93,7 @@ def test_a_changed_weight_is_a_mismatch_here_and_undecided_elsewhere(trained, co
 
 
 def test_a_stale_model_put_back_is_a_mismatch(trained, command):
-    folder, old = trained.deployment.models.folder, manifest_of(trained)
+    folder, old = trained.deployment.settings.home / "models", manifest_of(trained)
     saved = {path.name: path.read_bytes() for path in folder.iterdir()}
     erasure = trained.erase(user_ids=["user-1"])
     (shard,) = erasure["shards"]

@@ -1,18 +1,23 @@
 """Rare orders of events, and processes that were started with the wrong settings."""
 
+import shutil
+
 import pyarrow as pa
 import pytest
 from sqlalchemy.exc import OperationalError
 
 from app.api import context
-from app.config.settings import Settings
-from app.db import sql
-from app.db.tables import users
-from app.errors import ConflictError
+from app.db import jobs as queue
+from app.db import replicas, sql
+from app.db.tables import metadata, users
 from app.services.proof import ledger
+from app.services.proof.verify import verify
+from app.services.work import upkeep
 from app.services.work.schedule import schedule
+from app.serving.loader import DamagedFileError
 from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab, lab_on
+from tests.support.servers import wait_until
 
 
 def test_a_request_survives_an_erasure_that_completes_while_it_reads(trained, monkeypatch):
@@ -24,13 +29,64 @@ def test_a_request_survives_an_erasure_that_completes_while_it_reads(trained, mo
     assert trained.replica.ledger_position == 1
 
 
-def test_a_process_with_another_store_refuses_to_start_until_it_is_adopted(tmp_path):
-    Lab(tmp_path).close()
-    elsewhere = Settings(home=tmp_path, artifact_url=str(tmp_path / "elsewhere"))
-    with pytest.raises(ConflictError, match="UNLEARND_ARTIFACT_URL"):
-        ledger.open_deployment(elsewhere)
-    ledger.open_deployment(elsewhere, adopt_store=True).close()
-    ledger.open_deployment(elsewhere).close()
+@pytest.mark.parametrize("lost", ["the files", "the folder"])
+def test_an_erasure_publishes_no_file_that_was_deleted_under_it(trained, lost):
+    folder = trained.deployment.settings.home / "models"
+    for path in folder.glob("*.safetensors"):
+        path.unlink()
+    if lost == "the folder":
+        shutil.rmtree(folder)
+    trained.erase(user_ids=["user-1"])
+    assert verify(trained.deployment).verdict == "equal"
+
+
+def test_a_worker_notices_files_that_are_deleted_or_changed_with_no_erasure(trained):
+    def file_of(shard):
+        name = trained.get("/v1/model")["shards"][shard]["file"]
+        return trained.deployment.settings.home / "models" / name
+
+    file_of(2).unlink()
+    upkeep.delete_leftovers(trained.deployment)
+    file_of(1).write_bytes(b"cut")
+    trained.worker.check_model_file()
+    with pytest.raises(DamagedFileError):
+        trained.worker.check_model_file()
+    trained.settle()
+    assert len(trained.get("/v1/jobs", kind="retrain", cause="repair")["items"]) == 2
+    assert verify(trained.deployment).verdict == "equal"
+
+
+def set_clock_back(lab, seconds=86_400):
+    """Every stored time then lies that much further ahead."""
+    with lab.database.write() as db:
+        for table in metadata.tables.values():
+            if times := {c: c + seconds for c in table.c if c.name.endswith("_at")}:
+                db.execute(table.update().values(times))
+
+
+def test_setting_the_clock_back_strands_no_erasure(trained):
+    for user in ("user-1", "user-2", "user-3"):
+        trained.post("/v1/erasures", user_ids=[user])
+    set_clock_back(trained)
+    assert trained.get("/v1/status")["oldest_open_erasure_seconds"] == 0
+    trained.settle()
+    assert len(trained.get("/v1/erasures", status="completed")["items"]) == 3
+
+
+def test_setting_the_clock_back_prolongs_no_dead_processes_lease_and_no_pause(database, tmp_path):
+    with lab_on(database, tmp_path, max_attempts=1, retry_failed_seconds=600) as lab:
+        lab.add(synthetic_pairs())
+        lab.train(shards=1)
+        erasure = lab.post("/v1/erasures", user_ids=["user-1"])
+        with lab.database.write() as db:
+            assert queue.claim(db, "erasures", 0.01)
+            replicas.renew_lease(db, "dead", "host", 0.01)
+            replicas.acknowledge(db, "dead", 1)
+        set_clock_back(lab)
+        lab.settle()
+        assert lab.get(f"/v1/erasures/{erasure['id']}")["status"] == "failed"
+        set_clock_back(lab)
+        wait_until(lambda: not lab.step() and not lab.get("/v1/status")["open_erasures"])
 
 
 def test_a_command_that_completes_an_erasure_queues_the_deployments_callback(tmp_path):

@@ -1,5 +1,6 @@
 """Two replicas and two workers on their own PostgreSQL and Redis, with synthetic data."""
 
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import httpx
 import psycopg
 
+from app.artifacts.owned import OWNER_FILE
 from tests.support.data import synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
 from tests.support.own_postgres import OwnPostgres
@@ -30,6 +32,7 @@ class Cluster:
         self.models = stack.home / "models"
         (stack.home / "disk").mkdir(parents=True)
         self.models.symlink_to("disk")
+        self.ledger = stack.home / "ledger"
         stack.run("import", write_pairs(stack.folder / "data.csv", pairs))
         self.workers = [stack.worker(), stack.worker()]
         self.replicas = [stack.serve(), stack.serve()]
@@ -71,8 +74,16 @@ class Cluster:
 
         wait_until(ready, PATIENCE_SECONDS, what="both replicas to be ready")
 
+    def wait_for_problem(self, code, present=True):
+        def as_wanted():
+            time.sleep(0.1)
+            problems = self.insist("GET", "/v1/status")["problems"]
+            return any(problem["code"] == code for problem in problems) == present
+
+        wait_until(as_wanted, PATIENCE_SECONDS, what=f"{code} to be {present}")
+
     def stored_files(self):
-        return {path.name for path in self.models.iterdir()}
+        return {path.name for path in self.models.iterdir()} - {OWNER_FILE}
 
     def served_files(self):
         ((manifest,),) = self.query("SELECT manifest FROM releases ORDER BY id DESC LIMIT 1")

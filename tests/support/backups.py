@@ -1,0 +1,27 @@
+"""Backups of a database, made as an operator would make them."""
+
+import sqlite3
+import subprocess
+from contextlib import closing
+
+from tests.support.own_postgres import postgres_program
+from tests.support.servers import postgres_database
+
+
+def copy_sqlite(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+def back_up(lab, folder, resources=None):
+    """The URL of a copy of the database as it is now. On PostgreSQL, `resources` will drop it."""
+    if lab.database.is_sqlite:
+        copy = folder / f"backup-{len(list(folder.glob('backup-*.db')))}.db"
+        copy_sqlite(lab.database.url.database, copy)
+        return f"sqlite:///{copy}"
+    dump = subprocess.check_output(
+        [postgres_program("pg_dump"), lab.deployment.settings.database_url]
+    )
+    url = resources.enter_context(postgres_database())
+    subprocess.check_output([postgres_program("psql"), "-v", "ON_ERROR_STOP=1", url], input=dump)
+    return url

@@ -18,6 +18,8 @@ class Answer(NamedTuple):
     received: float
     status: int
     release: int | None
+    # Why it was not 200.
+    cause: str | None = None
 
 
 class Traffic:
@@ -68,7 +70,7 @@ def _timed(method, path, **request):
     sent = time.time()
     try:
         answer = method(path, **request)
-    except httpx.TransportError:
-        return Answer(sent, time.time(), NO_ANSWER, None)
-    release = answer.json().get("release") if answer.status_code == 200 else None
-    return Answer(sent, time.time(), answer.status_code, release)
+    except httpx.TransportError as error:
+        return Answer(sent, time.time(), NO_ANSWER, None, f"{type(error).__name__}: {error}")
+    body = answer.json()
+    return Answer(sent, time.time(), answer.status_code, body.get("release"), body.get("detail"))

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
+import psycopg
 import redis
 
 from app.config.settings import Settings
@@ -74,6 +76,25 @@ class Injector:
         time.sleep(self.chance.uniform(1, 3))
         self.cluster.redis.start()
 
+    def turn_redis_into_replica(self, erase):
+        """It then answers every write with an error, as the old primary does after a failover."""
+        self._meanwhile(erase)
+        with redis.Redis.from_url(self.cluster.redis.url) as broker, socket.socket() as silent:
+            silent.bind(("127.0.0.1", 0))
+            broker.replicaof(*silent.getsockname())
+            time.sleep(self.chance.uniform(1, 3))
+            broker.replicaof("NO", "ONE")
+
+    def make_postgres_read_only(self, erase):
+        """For long enough, at times, that every lease runs out."""
+        self._meanwhile(erase)
+        with psycopg.connect(self.cluster.postgres.url, autocommit=True) as db:
+            db.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+            db.execute("SELECT pg_reload_conf()")
+            time.sleep(self.chance.uniform(1, self.lease + 1))
+            db.execute("ALTER SYSTEM RESET default_transaction_read_only")
+            db.execute("SELECT pg_reload_conf()")
+
     def restart_postgres(self, erase):
         self._meanwhile(erase)
         self.cluster.postgres.restart()
@@ -108,6 +129,40 @@ class Injector:
             lambda: name not in self.cluster.served_files(), PATIENCE_SECONDS, what="the repair"
         )
         erase()
+
+    def delete_model_files(self, erase):
+        """No process is restarted, so all of them still hold the files in memory."""
+        for path in self.cluster.models.glob("*.safetensors"):
+            path.unlink(missing_ok=True)
+        erase()
+
+    def move_ledger_away(self, erase):
+        ledger, completed = (
+            self.cluster.ledger,
+            "SELECT id FROM erasures WHERE status = 'completed'",
+        )
+        before = set(self.cluster.query(completed))
+        away = ledger.rename(ledger.with_name("away"))
+        erase()
+        self.cluster.wait_for_problem("ledger_unavailable")
+        waiting = "SELECT 1 FROM erasures WHERE error LIKE '%%ledger is not here%%'"
+        wait_until(lambda: self.cluster.query(waiting), PATIENCE_SECONDS, what="an erasure to wait")
+        assert set(self.cluster.query(completed)) == before, "completed without its ledger"
+        away.rename(ledger)
+        self.cluster.wait_for_problem("ledger_unavailable", present=False)
+
+    def damage_and_repair_ledger_entry(self, erase):
+        entry = self.chance.choice(sorted(self.cluster.ledger.glob("*.json")))
+        written = entry.read_bytes()
+        if self.chance.random() < 0.5:
+            entry.unlink()
+        else:
+            os.truncate(entry, len(written) // 2)
+        erase()
+        self.cluster.wait_for_problem("ledger_damaged")
+        self.cluster.stack.run("verify", "--repair-ledger")
+        assert entry.read_bytes() == written
+        self.cluster.wait_for_problem("ledger_damaged", present=False)
 
     def fail_store(self, erase):
         self._meanwhile(erase)
@@ -149,11 +204,16 @@ UNSTAGED = (
     Injector.freeze_replica_past_lease,
     Injector.flush_redis,
     Injector.stop_redis,
+    Injector.turn_redis_into_replica,
+    Injector.make_postgres_read_only,
     Injector.restart_postgres,
     Injector.crash_postgres,
     Injector.duplicate_messages,
     Injector.truncate_model_file,
+    Injector.delete_model_files,
     Injector.fail_store,
+    Injector.move_ledger_away,
+    Injector.damage_and_repair_ledger_entry,
 )
 
 

@@ -4,8 +4,9 @@ The seed fixes the faults, their order and the erasures. Their timing is the mac
 """
 
 import json
+import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
@@ -76,6 +77,7 @@ def broken_promises(report, erasures):
     promises = {
         "every erasure completed": report["erasures"] == {"completed": erasures},
         "every erasure has a receipt": report["receipts"] == erasures,
+        "every erasure is in the ledger": report["erasures_in_ledger"] == erasures,
         "no erased row or item remains": report["erased_items_left"] == 0,
         "no accepted event was lost": report["events_accepted"] and not report["events_lost"],
         "no answer came from an older release": report["stale_answers"] == 0,
@@ -125,7 +127,9 @@ def _stages(cluster):
 def _erasure_figures(cluster):
     took = cluster.query("SELECT completed_at - accepted_at FROM erasures")
     ((receipts,),) = cluster.query("SELECT count(*) FROM receipts WHERE stage = 'erased'")
+    entries = (json.loads(path.read_bytes()) for path in cluster.ledger.glob("*.json"))
     return {
+        "erasures_in_ledger": sum(len(entry["erasures"]) for entry in entries),
         "erasures": dict(cluster.query("SELECT status, count(*) FROM erasures GROUP BY status")),
         "erasure_seconds": {"median": round(np.median(took), 2), "most": round(np.max(took), 2)},
         "receipts": receipts,
@@ -141,25 +145,41 @@ def _request_figures(cluster, traffic, windows):
         if answer.status == 200
         and (answer.release or 0) < required[np.searchsorted(completions[:, 0], answer.sent)]
     ]
-
-    def fault_during(answer):
-        met = (
-            name
-            for name, began, ended in windows
-            if answer.sent < ended and answer.received > began
-        )
-        return next(met, None)
-
     answers = [*traffic.recommendations, *traffic.ingests]
-    outside = [answer.status == 200 for answer in answers if not fault_during(answer)]
+    outside = [answer.status == 200 for answer in answers if not _fault_during(answer, windows)]
     return {
         "stale_answers": len(stale),
         "statuses": dict(Counter(str(answer.status or "no answer") for answer in answers)),
         "outside_faults": {"requests": len(outside), "share_200": float(np.mean(outside))},
-        "failed_requests": dict(
-            Counter(fault_during(a) or "outside faults" for a in answers if a.status != 200)
-        ),
+        "failed_requests": account_for_failures(answers, windows),
     }
+
+
+def _fault_during(answer, windows):
+    met = (
+        name for name, began, ended in windows if answer.sent < ended and answer.received > began
+    )
+    return next(met, None)
+
+
+def account_for_failures(answers, windows):
+    """Every answer that was not 200. One outside all faults is told by the last before it."""
+    delays = defaultdict(list)
+    for answer in answers:
+        if answer.status == 200:
+            continue
+        fault, delay = _fault_during(answer, windows), None
+        if fault is None:
+            earlier = [(ended, name) for name, _, ended in windows if ended <= answer.sent]
+            ended, name = max(earlier, default=(answer.sent, "no fault"))
+            fault, delay = f"outside faults, after {name}", round(answer.sent - ended, 2)
+        cause = re.sub(r"([\w-]+\.safetensors(, )?)+", "…", answer.cause)
+        delays[fault, str(answer.status or "no answer"), cause].append(delay)
+    return [
+        {"fault": fault, "status": status, "cause": cause, "requests": len(found)}
+        | ({} if None in found else {"latest_seconds_after": max(found)})
+        for (fault, status, cause), found in sorted(delays.items())
+    ]
 
 
 def _final_state(cluster, traffic):

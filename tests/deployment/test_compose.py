@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.data import REPOSITORY, synthetic_pairs, write_pairs
 from tests.support.own_postgres import OwnPostgres
+from tests.support.seaweed import Seaweed
 from tests.support.servers import RedisServer, free_port, is_listening, wait_until
 from tests.support.stack import ADMIN_KEY, SCRIPTS, Server, Stack
 
@@ -73,6 +74,23 @@ def test_seaweedfs_does_not_start_without_keys(tmp_path):
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode != 0
     assert "AWS_ACCESS_KEY_ID" in done.stderr
+
+
+def test_seaweedfs_is_told_to_compact_away_even_one_small_deleted_file(tmp_path):
+    settings = services_of(tmp_path, SECRETS | S3)["seaweedfs"]["environment"]
+    with Seaweed(tmp_path) as seaweed:
+        bucket, content = seaweed.new_bucket(), os.urandom(2_000)
+        seaweed.client.put_object(Bucket=bucket, Key="model", Body=content)
+        seaweed.client.delete_object(Bucket=bucket, Key="model")
+        (volume,) = [path for path in tmp_path.glob("*.dat") if content in path.read_bytes()]
+        # A pass over all volumes takes more than a minute.
+        only_this = f"-volumeId={volume.stem.rpartition('_')[2]}"
+
+        def compacted():
+            seaweed.shell(f"{settings['WEED_MASTER_MAINTENANCE_SCRIPTS']} {only_this}")
+            return content not in volume.read_bytes()
+
+        wait_until(compacted, what="the deleted bytes to go")
 
 
 def test_the_log_of_postgresql_keeps_no_value_of_a_failed_statement(tmp_path):

@@ -45,6 +45,11 @@ class Seaweed:
         self.client.create_bucket(Bucket=name)
         return name
 
+    def shell(self, command):
+        master = f"-master=127.0.0.1:{self._ports['master.port']}.{self._ports['master.port.grpc']}"
+        script = f"lock\n{command}\nunlock\n"
+        subprocess.run(["weed", "shell", master], input=script, text=True, check=True, timeout=60)
+
     def __enter__(self):
         credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
         identity = {"name": "test", "credentials": credentials, "actions": ["Admin"]}

@@ -3,6 +3,7 @@
 from sqlalchemy.exc import DBAPIError
 
 from app.config.settings import Settings, load_settings
+from app.db import leases
 from app.errors import UnavailableError
 from app.runtime.logs import configure_logging
 from app.services import audit
@@ -28,6 +29,9 @@ def open_deployment(settings: Settings, adopt_store: bool = False) -> Deployment
     """No process does anything with a database that is behind the ledger."""
     deployment = connect(settings, adopt_store)
     try:
+        with deployment.database.write() as db:
+            # Or processes that died during a VACUUM would look alive until a worker starts.
+            leases.cut_back(db)
         numbers.skip_numbers_in_store(deployment)
         ledger.catch_up_whole(deployment)
         if adopt_store:

@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.slow
 def test_options_that_are_left_out_stay_as_they_are_and_are_printed(unlearnd, shop, tmp_path):
     def trained(*flags):
         recipe = unlearnd.json("train", *flags)["recipe"]

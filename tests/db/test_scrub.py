@@ -12,6 +12,7 @@ from app.db import scrub, table_copy
 from app.db.sql import Clock
 from app.db.tables import jobs, replicas, workers
 from app.errors import UnavailableError
+from app.services.startup import open_deployment
 from app.services.work import upkeep
 from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab, lab_on
@@ -86,7 +87,12 @@ def test_no_receipt_is_signed_for_bytes_that_an_old_reader_keeps_alive(database,
         wait_until(lambda: lab.settle() or lab.client.get(receipt).is_success, what="the receipt")
 
 
-def test_a_death_during_vacuum_leaves_no_lease_longer_than_usual(tmp_path):
+@pytest.mark.parametrize(
+    "next_step",
+    [upkeep.recover, lambda deployment: open_deployment(deployment.settings).close()],
+    ids=["a worker's turn", "a start"],
+)
+def test_a_death_during_vacuum_leaves_no_lease_longer_than_usual(next_step, tmp_path):
     def longest_leases():
         with lab.database.read() as db:
             ends = (jobs.c.lease_ends_at, replicas.c.expires_at, workers.c.expires_at)
@@ -100,7 +106,7 @@ def test_a_death_during_vacuum_leaves_no_lease_longer_than_usual(tmp_path):
         with pytest.raises(KeyboardInterrupt), before(lab, "VACUUM", die):
             scrub.compact(lab.database, through=0)
         assert min(longest_leases()) > 100
-        upkeep.recover(lab.deployment)
+        next_step(lab.deployment)
         assert all(0 < left <= 100 for left in longest_leases())
 
 

@@ -52,6 +52,7 @@ def contents(home):
     return {path: path.read_bytes() for path in home.glob("[lm]*/*")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", [None, "one-secret-for-both-of-the-two-deployments"])
 @pytest.mark.parametrize("released", [False, True])
 @pytest.mark.parametrize("own_ledger", [False, True])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from sqlalchemy import Connection, select
 
@@ -11,7 +12,7 @@ from app.db.ledger_entries import Fault
 from app.db.sql import among
 from app.db.state import read_state
 from app.db.tables import erasures, receipts, suppressions
-from app.errors import UnlearndError
+from app.errors import UnavailableError, UnlearndError
 from app.runtime.plurals import counted
 from app.services import audit
 from app.services.deployment import Deployment
@@ -77,9 +78,15 @@ def repair(deployment: Deployment, actor: str) -> list[int]:
         assert copy
         deployment.ledger.confirm()
         deployment.ledger.delete(entry_name(position))
-        deployment.ledger.create(entry_name(position), copy)
+        # Another repair may have been quicker, and the check below judges either's work.
+        with suppress(FileExistsError):
+            deployment.ledger.create(entry_name(position), copy)
     if faulty:
-        _check(deployment, faulty)
+        if remaining := _check(deployment, faulty):
+            raise UnavailableError(
+                f"{ledger_entries.describe_faults(remaining)} The repair did not hold: check the"
+                " ledger's disk or bucket."
+            )
         with deployment.database.write() as db:
             audit.record(db, actor, "repair ledger", counted(len(faulty), "file"))
     return faulty

@@ -17,6 +17,8 @@ from tests.support.backups import back_up, copy_sqlite
 from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab, lab_on
 
+pytestmark = pytest.mark.slow
+
 PAIRS = synthetic_pairs()
 PAIR = next(pair for pair in PAIRS if pair[0] == "user-3" and pair[1] != "item-1")
 

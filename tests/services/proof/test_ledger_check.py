@@ -5,6 +5,7 @@ import json
 import pytest
 
 from app.db.tables import ledger_entries
+from app.errors import UnavailableError
 from app.services.proof import ledger_check
 from app.services.proof.ledger import entry_name
 from app.services.proof.receipts import read_chain
@@ -79,6 +80,7 @@ def test_verify_does_not_pass_with_a_damaged_ledger(sqlite_lab):
     assert [finding.part for finding in result.findings if finding.verdict != "equal"] == ["ledger"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [harm for harm, _ in HARMS.values()], ids=HARMS)
 def test_entries_lost_before_they_had_copies_are_made_from_the_records(harm, tmp_path):
     home, backups = tmp_path / "home", []
@@ -107,3 +109,12 @@ def test_entries_lost_before_they_had_copies_are_made_from_the_records(harm, tmp
             assert read_chain(lab.deployment).receipts == receipts
             later = {"timestamp": "2999-01-01T00:00:00Z"}
             assert [lab.add([(user, "x")], **later)["accepted"] for user in "ac"] == [1, 0]
+
+
+def test_a_repair_that_the_store_damages_again_does_not_claim_success(sqlite_lab, monkeypatch):
+    sqlite_lab.erase(user_ids=["a"])
+    entry(sqlite_lab, 1).unlink()
+    store, create = sqlite_lab.deployment.ledger, sqlite_lab.deployment.ledger.create
+    monkeypatch.setattr(store, "create", lambda name, content: create(name, content[:-1]))
+    with pytest.raises(UnavailableError, match="did not hold"):
+        ledger_check.repair(sqlite_lab.deployment, "test")

@@ -38,6 +38,8 @@ def test_a_worker_outlives_a_failover_and_hears_messages_after_it(tmp_path):
     ):
         worker, replica = stack.worker(), stack.serve()
         assert_messages_wake(worker, stack, server.url)
+        # Or the primary's copy would be saved as dump.rdb in the working folder.
+        control.config_set("repl-diskless-load", "swapdb")
         control.replicaof("127.0.0.1", primary.port)
         replica.erase(user_ids=["user-1"])
         logs = (worker.log, replica.process.log)

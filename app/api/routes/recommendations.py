@@ -43,9 +43,9 @@ class UserQuery(BaseModel):
     user_id: Text = Field(examples=["u-17"])
     n: int = Field(10, ge=1, le=MAX_N)
     offset: int = Field(0, ge=0, le=MAX_NUMBER)
+    # No limit of its own: the server takes no URL long enough for MAX_HISTORY of them.
     exclude: list[IdOrBlank] = Field(
         default_factory=list,
-        max_length=MAX_HISTORY,
         fail_fast=True,
         description="An item to leave out. Repeat it for more: a comma is part of an id.",
     )

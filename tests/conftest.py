@@ -8,6 +8,7 @@ from tests.support import quick
 from tests.support.templates import Templates
 
 SLOW_FOLDERS = ("acceptance", "deployment", "web")
+SLOW_IMPORTS = {"subprocess", "chromium"}
 
 # A developer's own deployment must not leak into a test.
 for _name in list(os.environ):
@@ -31,7 +32,7 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def _is_quick(item):
-    if item.get_closest_marker("slow") or "subprocess" in vars(item.module):
+    if item.get_closest_marker("slow") or SLOW_IMPORTS & vars(item.module).keys():
         return False
     return "database" not in item.fixturenames or item.get_closest_marker("quick")
 

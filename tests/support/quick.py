@@ -7,6 +7,6 @@ only_quick_tests = False
 
 
 def skip_if_quick():
-    """Call before starting a process, or using PostgreSQL, a browser or real data."""
+    """Call before starting a process, or using PostgreSQL or real data."""
     if only_quick_tests:
         pytest.skip("not a quick test")

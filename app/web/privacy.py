@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
@@ -11,17 +11,18 @@ from limits.strategies import MovingWindowRateLimiter
 from pydantic import model_validator
 
 from app.api.context import Context
-from app.api.fields import Body, ErasureId, Ids, exactly_one
+from app.api.fields import Body, ErasureId, Ids, Text, exactly_one
 from app.config.keyring import Keyring
-from app.services.lists.recommend import ListRequest, Recommendations
+from app.services.lists.recommend import Recommendations
 from app.services.people import own_erasures
 from app.services.people.export import UserExport, export_user
 from app.services.people.own_erasures import PersonalErasure
+from app.services.people.own_recommendations import recommend_own
 from app.services.people.privacy_links import open_link
+from app.services.proof.receipts import Stage
 from app.services.proof.signatures import Signed
 
 ACTOR = "privacy link"
-RECOMMENDATIONS_SHOWN = 10
 # An open page asks once a second while it waits. Every write takes the lock that ingest needs.
 READS = RateLimitItemPerMinute(240)
 WRITES = RateLimitItemPerMinute(30)
@@ -99,7 +100,7 @@ def download_own_data(context: Context, user_id: UserId, body: Download) -> User
 
 @router.get("/privacy/recommendations")
 async def read_own_recommendations(context: Context, user_id: UserId) -> Recommendations:
-    return await context.recommender.recommend(ListRequest(user_id, n=RECOMMENDATIONS_SHOWN))
+    return await recommend_own(context.deployment, context.recommender, user_id)
 
 
 @router.get("/privacy/erasures")
@@ -108,10 +109,19 @@ def list_own_erasures(context: Context, user_id: UserId) -> list[PersonalErasure
 
 
 @router.post("/privacy/erasures", status_code=202)
-def erase_own_data(context: Context, user_id: UserId, body: OwnErasure) -> PersonalErasure:
-    return own_erasures.erase_own(context.deployment, user_id, body.item_ids, ACTOR)
+def erase_own_data(
+    context: Context,
+    user_id: UserId,
+    body: OwnErasure,
+    idempotency_key: Annotated[Text | None, Header()] = None,
+) -> PersonalErasure:
+    return own_erasures.erase_own(
+        context.deployment, user_id, body.item_ids, ACTOR, idempotency_key
+    )
 
 
 @router.get("/privacy/erasures/{id}/receipt")
-def read_own_receipt(context: Context, user_id: UserId, id: ErasureId) -> Signed:
-    return own_erasures.own_receipt(context.deployment, user_id, str(id))
+def read_own_receipt(
+    context: Context, user_id: UserId, id: ErasureId, stage: Stage = "erased"
+) -> Signed:
+    return own_erasures.own_receipt(context.deployment, user_id, str(id), stage)

@@ -61,7 +61,7 @@ def test_an_erasure_of_several_people_shows_neither_receipt_nor_reference(lab, n
     erasure = lab.erase(**named, reference="ticket-4711")
     ana = holding(lab, token_for(lab, "ana"))
     [seen] = ana.get("/privacy/erasures").json()
-    assert (seen["shared"], seen["status"]) == (True, "completed")
+    assert (seen["shared"], seen["status"], seen["nothing_held"]) == (True, "completed", None)
     assert ana.get(f"/privacy/erasures/{erasure['id']}/receipt").status_code == 404
     answers = [ana.get("/privacy/erasures"), ana.get("/privacy/data")]
     answers += [ana.post("/privacy/downloads", json={"format": f}) for f in ("json", "csv")]
@@ -96,6 +96,63 @@ def test_an_unclear_removal_removes_nothing(sqlite_lab):
     ):
         assert ana.post("/privacy/erasures", json=body).status_code == 422
     assert sqlite_lab.get("/v1/erasures")["items"] == []
+
+
+def test_a_link_erases_only_what_is_held(lab):
+    lab.add(PAIRS)
+    ana = holding(lab, token_for(lab, "ana"))
+    never_held = ["c", *(f"made-up-{n}" for n in range(9_998))]
+    assert ana.post("/privacy/erasures", json={"item_ids": never_held}).status_code == 404
+    assert lab.get("/v1/erasures")["items"] == []
+    assert ana.post("/privacy/erasures", json={"item_ids": [*never_held, "a"]}).status_code == 202
+    assert ana.post("/privacy/erasures", json={"item_ids": ["a"]}).status_code == 404
+    [erasure] = lab.get("/v1/erasures")["items"]
+    assert (erasure["subjects"], erasure["rows_deleted"]) == (1, 1)
+
+
+def test_removing_everything_again_makes_no_erasure_until_the_user_is_back(lab):
+    lab.add(PAIRS)
+    ana = holding(lab, token_for(lab, "ana"))
+
+    def remove():
+        return ana.post("/privacy/erasures", json={"everything": True}).json()["id"]
+
+    first = remove()
+    assert remove() == first
+    lab.settle()
+    lab.post("/v1/suppressions/lift", user_ids=["ana"])
+    assert remove() != first
+
+
+def test_an_idempotency_key_repeats_only_its_own_users_request(lab):
+    lab.add(PAIRS)
+
+    def remove(user_id, item_id):
+        return holding(lab, token_for(lab, user_id)).post(
+            "/privacy/erasures", json={"item_ids": [item_id]}, headers={"Idempotency-Key": "k"}
+        )
+
+    first = remove("ana", "b").json()["id"]
+    assert remove("ana", "b").json()["id"] == first
+    assert remove("ana", "a").status_code == 409
+    assert remove("bo", "b").json()["id"] != first
+    assert len(lab.get("/v1/erasures")["items"]) == 2
+
+
+def test_only_the_pages_own_list_leaves_out_a_removed_item(trained):
+    person = holding(trained, token_for(trained, "user-1"))
+    best = trained.items_for("user-1")[0]
+    trained.add([("user-1", best)])
+    person.post("/privacy/erasures", json={"item_ids": [best]})
+    first, *others = trained.items_for("user-1", n=11)
+    shown = person.get("/privacy/recommendations").json()["items"]
+    assert (first, [item["item_id"] for item in shown]) == (best, others)
+
+
+def test_a_near_id_is_pointed_out_to_whoever_asks_for_the_link(sqlite_lab):
+    sqlite_lab.add(PAIRS)
+    assert sqlite_lab.post("/v1/privacy-links", user_id="Ana ")["similar_ids"] == ["ana"]
+    assert sqlite_lab.post("/v1/privacy-links", user_id="ana")["similar_ids"] == []
 
 
 def test_the_rate_limit_is_per_user_however_many_links_they_hold(sqlite_lab):

@@ -9,6 +9,8 @@ from app.api.access import Eraser
 from app.api.addresses import public_url
 from app.api.context import Context
 from app.api.fields import Body, Id, example
+from app.services.erasure.similar import similar_ids
+from app.services.erasure.subjects import Subjects
 from app.services.people.privacy_links import issue_link
 
 router = APIRouter(tags=["People"])
@@ -29,6 +31,10 @@ class LinkRequest(Body):
 class PrivacyLink(BaseModel):
     url: str = Field(description="Whoever has it can read and erase this user's data.")
     expires_at: datetime
+    similar_ids: list[str] = Field(
+        description="If nothing is held about the user: stored ids that differ only by outer spaces"
+        " or letter case. The page never shows them, since they may be other people's."
+    )
 
 
 @router.post("/v1/privacy-links", status_code=201)
@@ -37,5 +43,7 @@ def create_privacy_link(
 ) -> PrivacyLink:
     """A page where one user sees, downloads and erases their data. Send their browser there."""
     token, expires_at = issue_link(context.deployment, body.user_id, body.expires_in, actor)
+    similar = similar_ids(context.deployment, Subjects.of("users", [body.user_id]))
     # A browser never sends the fragment, so it reaches no log and no referrer.
-    return PrivacyLink(url=f"{public_url(request)}/privacy#{token}", expires_at=expires_at)
+    url = f"{public_url(request)}/privacy#{token}"
+    return PrivacyLink(url=url, expires_at=expires_at, similar_ids=similar)

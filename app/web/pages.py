@@ -1,6 +1,7 @@
 """The two pages and their files, which hold no data and need no key."""
 
 from pathlib import Path
+from urllib.parse import quote
 
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import FileResponse, RedirectResponse
@@ -36,6 +37,18 @@ async def dashboard_page() -> FileResponse:
 @router.get("/privacy")
 async def privacy_page() -> FileResponse:
     return FileResponse(FOLDER / "privacy.html", headers=POLICY)
+
+
+@router.get("/privacy#{token}")
+async def escaped_privacy_link(token: str) -> RedirectResponse:
+    """Some mail programs turn the # into %23."""
+    return RedirectResponse(f"privacy#{quote(token)}")
+
+
+@router.get("/privacy/")
+async def slashed_privacy_link() -> RedirectResponse:
+    # The browser carries the fragment over.
+    return RedirectResponse("../privacy")
 
 
 def add_pages(site: FastAPI) -> None:

@@ -1,21 +1,28 @@
 """A real Chromium, and a Lab that it can reach over HTTP."""
 
+import json
 import shutil
 import socket
 import threading
 from contextlib import contextmanager
+from uuid import uuid4
 
 import pytest
 import uvicorn
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
+from app.services.proof.signatures import PublicKey, Signed, check
+from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab
 from tests.support.servers import wait_until
 
 PATIENCE_MS = 90_000
 WIDE = {"width": 1360, "height": 900}
 NARROW = {"width": 360, "height": 740}
+SCRIPT = "<script>alert(1)</script>"
+IMAGE = "<img src=x onerror=alert(2)>" + "long" * 30
+FORMULA = "=1+1"
 
 
 @contextmanager
@@ -46,15 +53,90 @@ def listening_lab(home, **settings):
                 thread.join()
 
 
-@contextmanager
-def running_by_itself(lab):
-    """The worker and the replica run in their own threads, as they do in production."""
-    lab.replica.start()
-    lab.worker.start()
-    try:
-        yield
-    finally:
-        lab.worker.stop()
+def train_with_awkward_names(lab):
+    own = [FORMULA, *(f"item-{n}" for n in range(10))]
+    lab.add([*synthetic_pairs(), *((SCRIPT, item) for item in own)])
+    titles = [{"item_id": f"item-{n}", "title": f"{IMAGE} {n}"} for n in range(1, 40)]
+    lab.post("/v1/items", items=[*titles, {"item_id": "item-0", "title": FORMULA + SCRIPT}])
+    lab.train(shards=3)
+
+
+def new_user(lab, items=("hat", "cap", "fez")):
+    """Its id has 64 characters and nowhere to break."""
+    user_id = uuid4().hex * 2
+    lab.add((user_id, item) for item in items)
+    return user_id
+
+
+def erasures_of(lab, user_id):
+    return lab.get("/v1/erasures", user_id=user_id)["items"]
+
+
+class Line:
+    """Stands between a page and the server, for the requests of one method to one address."""
+
+    def __init__(self, page, pattern, method="GET"):
+        self._page = page
+        self._method = method
+        self._fate = None
+        self._held = []
+        self.requests = []
+        page.route(pattern, self._carry)
+
+    def _carry(self, route):
+        if route.request.method != self._method:
+            route.fallback()
+            return
+        self.requests.append(route.request)
+        if self._fate:
+            self._fate(route)
+        else:
+            route.fallback()
+
+    def drop_requests(self):
+        self._fate = lambda route: route.abort()
+
+    def drop_answers(self):
+        """The server does what it was asked to."""
+        self._fate = lambda route: (route.fetch(), route.abort())
+
+    def answer(self, **response):
+        """As a proxy would, in place of the server's answer."""
+        self._fate = lambda route: (route.fetch(), route.fulfill(**response))
+
+    def hold_answers(self):
+        self._fate = lambda route: self._held.append((route, route.fetch()))
+
+    def await_held(self):
+        # Playwright calls `_carry` only while it is called itself.
+        wait_until(lambda: self._page.wait_for_timeout(1) or self._held, what="a request")
+
+    def mend(self):
+        self._fate = None
+        while self._held:
+            route, response = self._held.pop(0)
+            route.fulfill(response=response)
+
+
+def skip_ahead(page, seconds):
+    """The page's timers that would have run by then run now."""
+    page.clock.fast_forward(seconds * 1000)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def agree_by_keyboard(page):
+    expect(button(page, "Cancel")).to_be_focused()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+
+
+def saved_receipt(lab, page, receipt_button):
+    """Its claims, once its signature is checked."""
+    signed = Signed(**json.loads(downloaded(page, receipt_button)))
+    return check(signed, PublicKey(**lab.get("/v1/receipts/key")))
 
 
 def assert_usable(page):
@@ -71,7 +153,7 @@ def assert_usable(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
 
 
-def downloaded(page, button):
+def downloaded(page, trigger):
     with page.expect_download() as download:
-        button.press("Enter")
+        trigger.press("Enter")
     return download.value.path().read_text(encoding="utf-8-sig")

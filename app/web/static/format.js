@@ -7,6 +7,7 @@ const inWords = (options) => {
 
 export const day = inWords({ dateStyle: "medium" });
 export const dayAndTime = inWords({ month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+export const instant = inWords({ dateStyle: "medium", timeStyle: "medium" });
 export const number = (value) => Math.round(value).toLocaleString();
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 

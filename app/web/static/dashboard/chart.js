@@ -1,6 +1,6 @@
 // A column chart with one dashed level to compare against.
 
-import { el } from "./dom.js";
+import { el } from "../dom.js";
 
 /** The least round number that leaves some room above `value`. */
 function ceiling(value) {

@@ -1,27 +1,23 @@
 // The dashboard's panels: each turns the service's answers into elements.
 
 import { columnChart } from "./chart.js";
-import { badge, el, empty } from "./dom.js";
-import { count, dayAndTime, duration, number } from "./format.js";
+import { badge, el, empty } from "../dom.js";
+import { count, dayAndTime, duration, number } from "../format.js";
 
 const TONES = { completed: "good", failed: "bad", cancelled: "" };
-const NOUNS = { users: "user", items: "item", interactions: "interaction" };
 
-const code = (text) => el("code", {}, text);
-const state = (status) => badge(status.replace("_", " "), TONES[status] ?? "busy");
-const cause = ({ error }) => error && el("div", { class: "error" }, error);
+export const code = (text) => el("code", {}, text);
+export const state = (status) => badge(status.replace("_", " "), TONES[status] ?? "busy");
+export const cause = ({ error }) => error && el("div", { class: "error" }, error);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const took = (erasure) => (Date.parse(erasure.completed_at) - Date.parse(erasure.accepted_at)) / 1000;
-const shardList = (hit) => (hit.length > 4 ? count(hit.length, "shard") : hit.map((n) => `#${n}`).join(" ") || "–");
-const untrained = () =>
-  empty("Nothing is trained yet. Run ", code("unlearnd import FILE"), ", then ", code("unlearnd train"), ".");
+export const took = (erasure) => (Date.parse(erasure.completed_at) - Date.parse(erasure.accepted_at)) / 1000;
 
 function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-function table(headings, rows) {
+export function table(headings, rows) {
   return el(
     "table",
     {},
@@ -30,13 +26,8 @@ function table(headings, rows) {
   );
 }
 
-export function health({ model, failed_erasures: failed }) {
-  if (failed) return badge(`${count(failed, "erasure")} failed`, "bad");
-  return model.release === null ? badge("Not trained", "busy") : badge("Serving", "good");
-}
-
 export function figures(status) {
-  const { model, oldest_open_erasure_seconds: oldest } = status;
+  const { model, stored, oldest_open_erasure_seconds: oldest } = status;
   const figure = (name, value, note) =>
     el("div", { class: "card" }, el("dt", {}, name), el("dd", {}, el("strong", {}, value), el("small", {}, note)));
   const { recipe } = model;
@@ -45,7 +36,7 @@ export function figures(status) {
     { class: "figures" },
     figure("Open erasures", number(status.open_erasures), oldest === null ? "None is waiting" : `The oldest is ${duration(oldest)} old`),
     figure("Open jobs", number(sum(Object.values(status.queues))), `${number(status.queues.erasures)} for erasures`),
-    figure("Users", number(model.users), count(model.interactions, "interaction")),
+    figure("Stored users", number(stored.users), `${count(stored.interactions, "row")} · ${count(model.users, "user")} trained`),
     figure("Balance", model.balance?.toFixed(4) ?? "–", "1 is the optimum"),
     figure("Release", model.release ?? "–", recipe ? `${recipe.partition} · ${recipe.model} · ${recipe.combiner}` : "None yet"),
   );
@@ -64,8 +55,14 @@ export function times(recent) {
   });
 }
 
-export function shards(model) {
-  if (model.release === null) return untrained();
+function untrained(stored) {
+  if (!stored.interactions) return empty("Nothing is stored. Run ", code("unlearnd import FILE"), ", then ", code("unlearnd train"), ".");
+  const held = `${count(stored.interactions, "row")} of ${count(stored.users, "user")}`;
+  return empty(`Stored, and not yet trained: ${held}. Press “Rebuild now”, or run `, code("unlearnd train"), ".");
+}
+
+export function shards({ model, stored }) {
+  if (!model.interactions) return untrained(stored);
   const level = model.interactions / model.shards.length;
   const largest = Math.max(...model.shards.map((shard) => shard.interactions));
   return columnChart({
@@ -78,33 +75,6 @@ export function shards(model) {
     summary: `The optimum is ${number(level)} interactions (dashed), and the largest has ${number(largest)}.`,
     ends: ["Shard 0", `Shard ${model.shards.length - 1}`],
   });
-}
-
-export function erasures(listed, filtered, { retry, saveReceipt }) {
-  if (!listed.length) {
-    return filtered
-      ? empty("No erasure has failed.")
-      : empty("No erasures yet. Erase a user under “Try recommendations”, or send ", code("POST /v1/erasures"), ".");
-  }
-  const action = ({ id, status }) => {
-    const button = (text, act) =>
-      el("button", { id: `${text}-${id}`, "aria-label": `${text} ${id.slice(0, 8)}`, onclick: () => act(id) }, text);
-    if (status === "failed") return button("Retry", retry);
-    return status === "completed" && button("Receipt", saveReceipt);
-  };
-  return table(
-    ["Erasure", "Status", "Accepted", "Of", "Rows", "Shards", "Took", el("span", { class: "unseen" }, "Action")],
-    listed.map((erasure) => [
-      [code(erasure.id.slice(0, 8)), erasure.reference && el("small", {}, erasure.reference)],
-      [state(erasure.status), cause(erasure)],
-      dayAndTime(erasure.accepted_at),
-      count(erasure.subjects, NOUNS[erasure.kind]),
-      number(erasure.rows_deleted),
-      shardList(erasure.shards),
-      erasure.completed_at ? duration(took(erasure)) : "–",
-      action(erasure),
-    ]),
-  );
 }
 
 function stages(timings) {
@@ -139,7 +109,7 @@ export function jobs(listed, filter) {
 }
 
 export function releases(listed) {
-  if (!listed.length) return untrained();
+  if (!listed.length) return empty("The first training publishes one.");
   return table(
     ["Release", "Digest", "Published"],
     listed.map((release) => [release.id, code(release.digest.slice(0, 10)), dayAndTime(release.created_at)]),
@@ -158,7 +128,20 @@ export function replicas(listed, current) {
   );
 }
 
-export function rebuild({ rebuild: latest, oldest_not_rebuilt_seconds: waiting }) {
+export function workers(listed) {
+  if (!listed.length) return empty("No worker is running.");
+  return table(
+    ["Host", "Started"],
+    listed.map((worker) => [worker.host, dayAndTime(worker.started_at)]),
+  );
+}
+
+/** Once everyone is erased, a rebuild still has their last traces to clear. */
+export const nothingToRebuild = (status) => !status.stored.interactions && status.oldest_not_rebuilt_seconds === null;
+
+export function rebuild(status) {
+  const { rebuild: latest, oldest_not_rebuilt_seconds: waiting } = status;
+  if (nothingToRebuild(status)) return el("p", {}, "There is no data to train on. Import some first.");
   if (!latest) return el("p", {}, "There has been none yet.");
   const progress = latest.finished_at
     ? dayAndTime(latest.finished_at)
@@ -168,18 +151,7 @@ export function rebuild({ rebuild: latest, oldest_not_rebuilt_seconds: waiting }
     { class: "stack" },
     el("p", { class: "row" }, `Rebuild ${latest.id}`, state(latest.status), el("small", {}, progress)),
     cause(latest),
+    latest.status === "completed" && !status.model.interactions && el("small", { class: "caution" }, "The model holds no data."),
     waiting !== null && el("small", {}, `An erasure from ${duration(waiting)} ago awaits a rebuild to clear its last trace.`),
   );
-}
-
-export function recommendations({ items, source, release }) {
-  if (release === null) return untrained();
-  if (!items.length) return empty("There is nothing left to recommend to this user.");
-  const line = (item) =>
-    el("li", {}, el("bdi", {}, item.title ?? item.item_id), el("span", { class: "muted" }, item.score.toFixed(3)));
-  const why = source === "personal" ? `From release ${release}` : "This user is unknown or erased";
-  return [
-    el("p", { class: "row source" }, badge(source, source === "personal" ? "good" : ""), el("small", {}, why)),
-    el("ol", { class: "list" }, items.map(line)),
-  ];
 }

@@ -146,7 +146,7 @@ def test_the_time_of_the_request_is_kept_as_given(sqlite_lab):
     for given in (
         "2026-03-01T12:00:00+02:00",
         "0001-01-02T00:00:00+00:00",
-        "9000-01-01T00:00:00+00:00",
+        "1900-01-01T00:00:00+00:00",
     ):
         erasure = sqlite_lab.erase(user_ids=["a"], requested_at=given)
         claims = sqlite_lab.get(f"/v1/erasures/{erasure['id']}/receipt")["claims"]

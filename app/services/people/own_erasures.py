@@ -113,7 +113,7 @@ def _erasable(
 def _standing_erasure(deployment: Deployment, user_id: str) -> str | None:
     """The erasure since which nothing about the user has been let in."""
     with deployment.database.read() as db:
-        return db.scalar(
+        erasure_id: str | None = db.scalar(
             select(erasures.c.id)
             .join(suppressions, suppressions.c.revision == erasures.c.revision)
             .where(
@@ -121,6 +121,7 @@ def _standing_erasure(deployment: Deployment, user_id: str) -> str | None:
                 ~suppressions.c.lifted,
             )
         )
+    return erasure_id
 
 
 def _find(deployment: Deployment, user_id: str, erasure_id: str) -> PersonalErasure:

@@ -77,7 +77,7 @@ def catalogue(file: File, options: ReadOptions, as_json: Json = False) -> None:
 
 def migrate(
     adopt_store: Annotated[
-        bool, Option("--adopt-store", help="Go on with an empty ledger, if the old one is lost.")
+        bool, Option("--adopt-store", help="Write a new ledger from the database, if it is lost.")
     ] = False,
 ) -> None:
     """Bring the database up to date. Every other command does so too."""

@@ -1,6 +1,5 @@
 """An API process's copy of the current release: its lease, its swap and its acknowledgement."""
 
-import asyncio
 import socket
 import threading
 import time
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from uuid import uuid4
 
 import structlog
+from anyio import to_thread
 from sqlalchemy import bindparam, select
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -178,7 +178,7 @@ class Replica:
             )
         if served.catalogue_version == now.catalogue_version:
             return served
-        return await asyncio.to_thread(self._follow_catalogue, served, now.catalogue_version)
+        return await to_thread.run_sync(self._follow_catalogue, served, now.catalogue_version)
 
     @contextmanager
     def _noting_failure(self, step: str) -> Iterator[None]:

@@ -98,7 +98,8 @@ def test_import_train_serve_and_erase_everyone(mode, kind, tmp_path):
             assert stack.json("verify")["verdict"] == "equal"
 
             last = server.erase(user_ids=USERS)
-            assert get("/readyz")["release"] == last["release"]
+            # Losing every user may start a rebuild, which publishes again.
+            assert get("/readyz")["release"] >= last["release"]
             assert get("/v1/model")["interactions"] == 0
             assert items_for("user-1") == []
         assert len(releases) >= 4

@@ -68,16 +68,20 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Hold the deployment's one write lock, which puts revisions in commit order."""
+    def write(self, stall_seconds: float = 0) -> Iterator[Connection]:
+        """Hold the deployment's one write lock, which puts revisions in commit order.
+
+        `stall_seconds` lets the holder be silent for longer than a lease.
+        """
         if self.is_sqlite:
             with self.sqlite_turn(), self._transaction("BEGIN IMMEDIATE") as connection:
                 yield connection
         else:
+            stall_ms = max(self._stall_ms, int(stall_seconds * 1000))
             # The timeout frees the lock of a holder that is frozen or cut off.
             begin = (
                 f"BEGIN ISOLATION LEVEL READ COMMITTED;"
-                f" SET LOCAL idle_in_transaction_session_timeout = {self._stall_ms};"
+                f" SET LOCAL idle_in_transaction_session_timeout = {stall_ms};"
                 f" SELECT pg_advisory_xact_lock({WRITE_LOCK})"
             )
             with self._writers, self._transaction(begin) as connection:

@@ -20,6 +20,8 @@ from app.errors import ConflictError
 
 # The first release's mark of a ledger, which names no owner. That release needs it to start.
 MARKER = "deployment"
+# A new bucket can take many seconds over its first write.
+FIRST_WRITES_SECONDS = 120
 _FINGERPRINT = re.compile(rb'"fingerprint":"[0-9a-f]{64}"')
 
 ANOTHER_SECRET = (
@@ -70,7 +72,7 @@ def connect(settings: Settings, adopt_store: bool = False) -> Deployment:
     owner = Owner(deployment=known.deployment_id or "", fingerprint=keyring.fingerprint)
     if read_owner(ledger) != owner:
         # Under the lock, so that processes which start together agree on the id.
-        with database.write() as db:
+        with database.write(stall_seconds=FIRST_WRITES_SECONDS) as db:
             owner = _claim_ledger(db, settings, keyring, ledger, models, adopt_store)
     _prove_conditional_writes(ledger, owner)
 

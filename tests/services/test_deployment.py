@@ -1,15 +1,17 @@
 import shutil
+import time
 
 import pytest
 
 from app.artifacts.owned import OWNER_FILE
+from app.artifacts.store import FolderStore
 from app.db.tables import ledger_entries, state
 from app.errors import ConflictError
 from app.services.deployment import connect
 from app.services.proof import ledger_check
 from app.services.startup import open_deployment
 from app.services.work import upkeep
-from tests.support.lab import Lab
+from tests.support.lab import Lab, lab_on
 
 
 def test_a_process_with_another_secret_refuses_to_start(lab, tmp_path):
@@ -92,3 +94,14 @@ def test_a_lost_ledger_stops_the_start_until_a_new_one_is_adopted_and_filled(tmp
     with Lab(tmp_path) as lab:
         assert ledger_check.check_all(lab.deployment) == {}
     assert contents(tmp_path) == before
+
+
+def test_a_store_that_is_slow_over_its_first_write_does_not_stop_the_start(tmp_path, monkeypatch):
+    def create_slowly(store, name, content):
+        monkeypatch.undo()
+        time.sleep(1.5)
+        store.create(name, content)
+
+    monkeypatch.setattr(FolderStore, "create", create_slowly)
+    with lab_on("postgresql", tmp_path, lease_seconds=1) as lab:
+        assert lab.add([("ana", "film")])["stored"] == 1

@@ -27,6 +27,7 @@ from app.services.erasure.record import ToRecord, record_erasures
 from app.services.erasure.subjects import Hashed, SubjectKind
 from app.services.proof import numbers, signatures
 from app.services.proof.receipts import StoredReceipt
+from app.services.proof.signatures import unverified
 
 log = structlog.get_logger()
 
@@ -182,7 +183,7 @@ def _apply(deployment: Deployment, first: int, entries: list[tuple[Entry, bytes]
             return
         recogniser.scan(db)
         for position, (entry, content) in enumerate(entries[applied:], first + applied):
-            _apply_erasures(db, entry.erasures, recogniser)
+            _apply_erasures(db, entry, recogniser)
             for lift in entry.lifts:
                 suppression.lift(db, lift.digests, lift.erased_by)
                 audit.record(db, lift.actor, "lift suppression", f"{len(lift.digests)} {lift.kind}")
@@ -200,13 +201,20 @@ def _unknown(db: Connection, entered: list[LoggedErasure]) -> list[LoggedErasure
     return [erasure for erasure in entered if erasure.id not in known]
 
 
-def _apply_erasures(db: Connection, entered: list[LoggedErasure], recogniser: Recogniser) -> None:
-    if not entered:
+def _apply_erasures(db: Connection, entry: Entry, recogniser: Recogniser) -> None:
+    if not (entered := entry.erasures):
         return
+    receipts = {receipt.erasure: receipt.jws for receipt in entry.receipts}
     for erasure in _unknown(db, entered):
         log.warning("replaying an erasure from the ledger", erasure=erasure.id)
         stored = recogniser.subjects(db, erasure.kind, erasure.subjects)
         fields = erasure.model_dump(exclude={"kind", "subjects"})
+        if jws := receipts.get(erasure.id):
+            # A backup from before the rows came has none, yet it is false that nothing was held.
+            fields |= {
+                "rows_deleted": unverified(jws).claims["rows_deleted"],
+                "subjects_held": None,
+            }
         record_erasures(db, [ToRecord(stored, erasure.subjects, fields)])
         audit.record(db, audit.LEDGER, "erase", erasure.id)
     # These erasures were reported as completed, so no older release may be served.

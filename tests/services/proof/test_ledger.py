@@ -206,3 +206,15 @@ def test_a_worker_reports_a_ledger_that_is_away_and_blames_no_entry(sqlite_lab, 
     (tmp_path / "away").rename(folder)
     lab.worker.follow_ledger()
     assert worst()["code"] == "not_trained"
+
+
+def test_a_replayed_erasure_keeps_its_count_if_the_backup_predates_the_person(tmp_path):
+    with ExitStack() as resources:
+        with Lab(tmp_path / "home") as lab:
+            backup = back_up(lab, tmp_path, resources)
+            lab.add([("latecomer", "a"), ("latecomer", "b")])
+            erasure = lab.erase(user_ids=["latecomer"])
+        restored = resources.enter_context(Lab(tmp_path / "home", database_url=backup))
+        assert restored.get(f"/v1/erasures/{erasure['id']}")["rows_deleted"] == 2
+        (own,) = restored.get("/v1/export", user_id="latecomer")["erasures"]
+        assert own["nothing_held"] is False

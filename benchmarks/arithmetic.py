@@ -69,7 +69,9 @@ def main() -> None:
     columns += ["one list", "sub-models"]
     print(f"| {' | '.join(columns)} |\n" + "|---" * len(columns) + "|")
     for users, items, interactions, shards in SHAPES:
-        cells = measure(synthetic_rows(users, items, interactions, seed=0), Recipe(shards))
+        cells = measure(
+            synthetic_rows(users, items, interactions, seed=0), Recipe(shards, model="svd")
+        )
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.core.pipeline import evaluate
+from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.formats.interactions import read_interactions
 from app.runtime.logs import configure_logging
@@ -36,7 +37,7 @@ TOLERANCE = 0.01
 
 @contextmanager
 def trained_without(
-    table: pa.Table, left_out: Collection[str], **options: int | None
+    table: pa.Table, left_out: Collection[str], **options: int | str | None
 ) -> Iterator[Lab]:
     """A new deployment, with rebuilds off, that never saw these users."""
     unwanted = pc.is_in(table["user_id"], pa.array(left_out, pa.string()))
@@ -66,6 +67,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="?", default=DATA)
     parser.add_argument("--set", default="ml-1m", help="a folder with train.csv and test.csv")
     parser.add_argument("--share", type=float, default=ERASED_SHARE, help="of users to erase")
+    parser.add_argument("--model", default=Recipe.model)
     arguments = parser.parse_args()
     if not (folder := arguments.data / arguments.set).is_dir():
         parser.error(f"{folder} is missing. Name the data folder.")
@@ -77,7 +79,7 @@ def main() -> None:
     train, test = (rows.of_users(~np.isin(rows.user_ids, leaving)) for rows in (train, test))
 
     print("| model | shards | balance | Recall@20 | NDCG@20 |\n" + "|---" * 5 + "|")
-    with trained_without(table, []) as lab:
+    with trained_without(table, [], model=arguments.model) as lab:
         report("before any erasure", lab, train, test)
         for done, user in enumerate(leaving, start=1):
             lab.erase(user_ids=[user])
@@ -88,7 +90,7 @@ def main() -> None:
         verdict = verify(lab.deployment).verdict
     fresh = []
     for name, wanted in (("as many shards", shards), ("default shards", None)):
-        with trained_without(table, leaving, shards=wanted) as lab:
+        with trained_without(table, leaving, shards=wanted, model=arguments.model) as lab:
             fresh.append(report(f"fresh training, {name}", lab, train, test))
     print(f"\nNDCG@20 is {worn / max(fresh):.2%} of the better fresh one. verify: {verdict}.")
     sys.exit(0 if worn >= (1 - TOLERANCE) * max(fresh) and verdict == "equal" else 1)

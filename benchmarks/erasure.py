@@ -22,7 +22,7 @@ def main() -> int:
     shares, breakdown = [], []
     for mode in report.MODES:
         with imported(dataset, mode, options.work) as (stack, _):
-            service = Service(stack, dataset)
+            service = Service(stack, dataset, options.model)
             service.train(dataset.shards)
             took = [service.erase_one() for _ in range(ERASURES)]
             breakdown.append((mode, service.stage_seconds(cause="erasure")))

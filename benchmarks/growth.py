@@ -45,7 +45,7 @@ def main() -> int:
     trainings, erasures, breakdown = [], [], []
     for dataset in datasets:
         with imported(dataset, options.mode, options.work) as (stack, _):
-            service = Service(stack, dataset)
+            service = Service(stack, dataset, options.model)
             trainings.append(service.train(dataset.shards))
             erasures.append(median(service.erase_one() for _ in range(ERASURES)))
             breakdown.append((dataset.name, service.stage_seconds(cause="erasure")))

@@ -1,47 +1,81 @@
-"""What sharding costs: the default settings against a tuned, unsharded `implicit` ALS.
+"""The default model on every data set, beside what it must reach, and its cost against `svd`.
 
 python -m benchmarks.quality data
 
-The folder holds ml-1m, ml-100k and amazon-music, each with train.csv and test.csv. The exit status
-is 1 if a target is missed.
+docs/development.md lists what the folder holds. The exit status is 1 if a must is missed.
 """
 
 import argparse
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
-from app.core.recipe import Recipe, default_shards
-from benchmarks.als import als_metrics, tune
+from app.services.training.rebuilds import RebuildOptions
+from benchmarks import als
+from benchmarks.speed import report
+from benchmarks.speed.against_svd import against_svd
 from tests.support.data import DATA
-from tests.support.quality import CASES, Case, quality
+from tests.support.quality import CASES
+from tests.support.splits import read_split
 
-SHARE_OF_ALS = 0.97
+COST = "cost"
 
 
-def report(name: str, case: Case, data: Path) -> bool:
-    """Print one data set's rows of the table, and tell whether it met its targets."""
-    train, test = case.read(data)
-    settings = tune(train)
-    als = als_metrics(train, test, settings)
-    baseline = float(als.ndcg.mean())
+class Target(NamedTuple):
+    measure: str
+    must: float | None
+    aim: float | None
+    # If given, the figure is a share of ALS with these settings, which `--tune` finds again.
+    als: "als.Settings | None" = None
 
-    def row(system: str, recall: float, ndcg: float, verdict: str = "") -> None:
-        figures = f"{recall:.4f} | {ndcg:.4f} | {ndcg / baseline:.1%}"
-        print(f"| {name} | {system} | {figures} | {verdict} |", flush=True)
 
-    tuned = ", ".join(f"{key} {value}" for key, value in settings._asdict().items())
-    row(f"ALS: {tuned}", float(als.recall.mean()), baseline)
-    all_met = True
-    for wanted_shards, fixed_target in case.targets.items():
-        shards = wanted_shards or default_shards(len(train.user_ids))
-        target = fixed_target or SHARE_OF_ALS * baseline
-        default = quality(train, test, Recipe(shards))
-        all_met &= default.ndcg >= target
-        verdict = f"{target:.4f}, {'met' if default.ndcg >= target else 'MISSED'}"
-        row(f"default, k = {shards}", default.recall, default.ndcg, verdict)
-        mean = quality(train, test, Recipe(shards, combiner="mean"))
-        row(f"mean, k = {shards}", mean.recall, mean.ndcg)
-    return all_met
+TARGETS = {
+    "ml-1m-next": Target("NDCG@10", 0.1821, None),
+    "ml-1m-next, as the papers": Target("NDCG@10", None, 0.195),
+    "amazon-beauty": Target("NDCG@10", 0.0611, None),
+    "amazon-beauty, as the papers": Target("NDCG@10", None, 0.070),
+    "diginetica": Target("MRR@20", 0.1759, 0.205),
+    "gowalla": Target("NDCG@20", 0.1547, 0.162),
+    "ml-100k by date": Target("NDCG@20 over recent popularity's", 1.05, 1.25),
+    "ml-1m by date": Target("NDCG@20 over recent popularity's", 1.05, 1.25),
+    "ml-1m": Target("NDCG@20", 0.36, 0.37),
+    "ml-100k": Target("NDCG@20", 1, 1.05, als.Settings(64, 30, 4)),
+    "amazon-music": Target("NDCG@20", 1, 1.05, als.Settings(256, 10, 30)),
+}
+
+
+def quality_row(name: str, data: Path, options: RebuildOptions, tune: bool) -> bool:
+    measure, must, aim, settings = TARGETS[name]
+    figure = CASES[name].score(data, options)
+    if settings:
+        train, test = read_split(data / CASES[name].folder)
+        settings = als.tune(train) if tune else settings
+        baseline = float(als.als_metrics(train, test, settings).ndcg.mean())
+        measure += f" of {figure:.4f} over {baseline:.4f} of ALS {tuple(settings)}"
+        figure /= baseline
+    return row(name, measure, figure, must, aim)
+
+
+def row(
+    name: str, measure: str, figure: float, must: float | None, aim: float | None, sign: int = 1
+) -> bool:
+    """With a sign of -1, less is better."""
+    met = must is None or sign * figure >= sign * must
+    aimed = aim is not None and sign * figure >= sign * aim
+    verdict = "aim met" if aimed else "MISSED" if not met else "met" if must else "aim missed"
+    report.row(name, measure, f"{figure:.4f}", must or "", aim or "", verdict)
+    return met
+
+
+def cost_rows(data: Path, work: Path, mode: str) -> bool:
+    mix, svd = against_svd(data, work, mode)
+    erasure = f"an erasure: {mix.erasure_seconds:.2f} s over {svd.erasure_seconds:.2f} s of svd"
+    rate = f"requests a second: {mix.requests:.0f} over {svd.requests:.0f} of svd"
+    name = f"ml-1m-next, {mode}"
+    quick = row(name, erasure, mix.erasure_seconds / svd.erasure_seconds, 1.5, 1, sign=-1)
+    fast = row(name, rate, mix.requests / svd.requests, 0.7, 1)
+    report.stages(("mix", mix.stage_seconds), ("svd", svd.stage_seconds))
+    return quick and fast
 
 
 def main() -> None:
@@ -49,13 +83,23 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path, nargs="?", default=DATA)
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--only", nargs="+", choices=[*TARGETS, COST], default=[*TARGETS, COST])
+    parser.add_argument("--model", default=RebuildOptions().model, help="for the rows of quality")
+    parser.add_argument("--tune", action="store_true", help="search for the settings of ALS again")
+    parser.add_argument("--mode", choices=report.MODES, default="embedded", help="for the cost")
+    report.add_work_folder(parser)
     arguments = parser.parse_args()
     for name in arguments.only:
-        if not (folder := arguments.data / CASES[name].folder).is_dir():
+        if not (folder := arguments.data / CASES.get(name, CASES["ml-1m-next"]).folder).is_dir():
             parser.error(f"{folder} is missing. Name the data folder, or choose with --only.")
-    print("| data | system | Recall@20 | NDCG@20 | of ALS | target |\n" + "|---" * 6 + "|")
-    met = [report(name, CASES[name], arguments.data) for name in arguments.only]
+    report.heading("data", "measure", "figure", "must", "aim", "verdict")
+    options = RebuildOptions(model=arguments.model)
+    met = [
+        cost_rows(arguments.data, arguments.work, arguments.mode)
+        if name == COST
+        else quality_row(name, arguments.data, options, arguments.tune)
+        for name in arguments.only
+    ]
     sys.exit(0 if all(met) else 1)
 
 

@@ -1,6 +1,5 @@
 """The command that weighs shard counts and models on a file, without touching a deployment."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,17 +8,15 @@ from typer import Option
 from app.cli.console import Json, note, progress_bar, show
 from app.cli.data import read_and_describe
 from app.cli.file_options import File, reads_a_file
+from app.cli.plot_option import Plot, check_plot
 from app.cli.tables import table
 from app.config.limits import MAX_SEED, MAX_SHARDS
 from app.core.recipe import ModelName
-from app.errors import InvalidInputError
 from app.formats.options import ReadOptions
 from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
     from app.services.training.compare import Comparison
-
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 @reads_a_file()
@@ -30,12 +27,10 @@ def compare(
         str | None,
         Option(help="Shard counts, such as 5,20.", show_default="1, 2 and 5 times train's"),
     ] = None,
-    models: Annotated[str, Option(help="Any of svd, wmf, dmf and lightgcn.")] = "svd,wmf",
+    models: Annotated[str, Option(help="Any of mix, svd, wmf, dmf and lightgcn.")] = "svd,wmf",
     test_users: Annotated[int, Option(min=1, help="Score at most this many users.")] = 1000,
     seed: Annotated[int, Option(min=0, max=MAX_SEED, help="Decides every draw.")] = 0,
-    plot: Annotated[
-        Path, Option(dir_okay=False, help="Where the plot goes: .png, .svg or .pdf.")
-    ] = Path("compare.png"),
+    plot: Plot = Path("compare.png"),
     as_json: Json = False,
 ) -> None:
     """Split a file, and compare quality and erasure time across shard counts and models."""
@@ -47,8 +42,7 @@ def compare(
     count = Annotated[int, Field(ge=1, le=MAX_SHARDS)]
     counts = checked(list[count], _listed(shards) if shards else [], "--shards")
     names = checked(list[ModelName], _listed(models), "--models")
-    if plot.suffix.lower() not in PLOT_FORMATS or not os.access(plot.parent, os.W_OK):
-        raise InvalidInputError("--plot must be a .png, .svg or .pdf file in a writable folder.")
+    check_plot(plot)
     read = read_and_describe(file, options)
 
     from app.cli.comparison_plot import save_plot

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -75,14 +76,14 @@ def _own_home() -> Iterator[None]:
 
 
 def _fill(file: Path | None, options: ReadOptions) -> None:
-    from app.core.synthetic import synthetic_rows
+    from app.core.synthetic import synthetic_rows, with_times
     from app.formats.table_rows import table_of
 
     if file:
         table = read_and_describe(file, options).table
     else:
         note("This data is synthetic. For your own, run `make demo DATA=file.csv`.")
-        table = table_of(synthetic_rows(**SYNTHETIC_SHAPE, seed=0))
+        table = table_of(with_times(synthetic_rows(**SYNTHETIC_SHAPE, seed=0), time.time(), seed=0))
     if not import_with_progress(table).accepted:
         raise InvalidInputError("The file holds no interactions to train on.")
 

@@ -16,12 +16,14 @@ from app.runtime.plurals import counted
 
 PATIENCE_SECONDS = 300
 ITEMS_SHOWN = 5
+FAR_DOWN = 200
 
 
 def give_tour(settings: Settings, url: str, user_ids: Sequence[str], stopping: Event) -> None:
-    """Erases the first user, and links to the privacy page of the last."""
+    """Has the first user click, erases them, and links to the privacy page of the last."""
     with remote_client(url, load_admin_key(settings)) as client:
         _await_readiness(client, stopping)
+        _show_a_click(client, user_ids[0])
         _show_an_erasure(client, user_ids[0])
         link = client.call("POST", "/v1/privacy-links", json={"user_id": user_ids[-1]})
     key = "UNLEARND_ADMIN_KEY" if settings.admin_key else settings.home / "admin.key"
@@ -44,10 +46,22 @@ def _await_readiness(client: RemoteClient, stopping: Event) -> None:
     raise UnavailableError("The demo's server did not become ready.")
 
 
+def _show_a_click(client: RemoteClient, user_id: str) -> None:
+    name, ask = printable(user_id), {"user_id": user_id, "n": ITEMS_SHOWN}
+    _say(f"User {name} arrives. {describe_list(client.recommend(ask))}")
+    for item in client.recommend(ask | {"n": FAR_DOWN})["items"][-1:]:
+        click = {"user_id": user_id, "item_id": item["item_id"], "type": "click"}
+        client.call("POST", "/v1/interactions", json={"interactions": [click]})
+        _say(
+            f"They click {printable(item['item_id'])}, from far down their list, and it counts at"
+            f" once. {describe_list(client.recommend(ask))}"
+        )
+
+
 def _show_an_erasure(client: RemoteClient, user_id: str) -> None:
     name, ask = printable(user_id), {"user_id": user_id, "n": ITEMS_SHOWN}
     before = client.call("GET", "/v1/model")
-    _say(f"Before erasing user {name}. {describe_list(client.recommend(ask))}")
+    _say(f"User {name} asks to be erased.")
     started = time.monotonic()
     erasure = _erase(client, user_id)
     _say(

@@ -1,7 +1,9 @@
 """The command that scores the served ensemble."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from app.cli.console import Json, note, opened, progress_bar, show
 from app.cli.data import read_and_describe
@@ -11,13 +13,20 @@ from app.formats.options import ReadOptions
 from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
-    from app.services.training.evaluate import ActivityQuality, Quality, Report
+    from app.services.training.evaluate import ActivityQuality, Report
+    from app.services.training.quality import Quality
 
-COLUMNS = ("Users", "Recall@20", "NDCG@20", "Hit rate@20")
+At = Annotated[int, Option(min=1, max=1000, metavar="K", help="Score each list's first K items.")]
 
 
 @reads_a_file()
-def evaluate(file: File, options: ReadOptions, as_json: Json = False) -> None:
+def evaluate(
+    file: File,
+    options: ReadOptions,
+    at: At = 20,
+    include_seen: Annotated[bool, Option("--include-seen", help="List seen items too.")] = False,
+    as_json: Json = False,
+) -> None:
     """Score the served ensemble on held-out interactions."""
     from app.formats.table_rows import rows_of
     from app.services.training import evaluate as evaluating
@@ -26,28 +35,37 @@ def evaluate(file: File, options: ReadOptions, as_json: Json = False) -> None:
     test = rows_of(read.table)
     with opened(must_exist=True) as deployment, progress_bar() as bar:
         task = bar.add_task("Ranking", total=len(test.user_ids))
-        report = evaluating.evaluate(deployment, test, partial(bar.advance, task))
-    if report.already_stored:
+        report = evaluating.evaluate(deployment, test, partial(bar.advance, task), at, include_seen)
+    if report.already_stored and not include_seen:
         note(
             f"Warning: the deployment holds {report.already_stored:,} of these interactions."
-            " A seen item is never recommended, so they count as misses."
+            " Without --include-seen, they count as misses."
         )
     show(report, _describe(report), as_json)
 
 
 def _describe(report: "Report") -> str:
+    columns = metric_names(report.cutoff)
+    overall = [
+        ("served", *figures(report), report.coverage),
+        ("popularity", *figures(report.popularity), None),
+    ]
     return "\n\n".join(
         [
             f"Release {report.release}, on {counted(report.interactions, 'interaction')}:",
-            table((*COLUMNS, "Coverage@20"), [(*_figures(report), report.coverage)]),
-            table(("Shard", *COLUMNS), [(g.shard, *_figures(g)) for g in report.by_shard]),
-            table(("History", *COLUMNS), [(_span(g), *_figures(g)) for g in report.by_activity]),
+            table(("List", *columns, f"Coverage@{report.cutoff}"), overall),
+            table(("Shard", *columns), [(g.shard, *figures(g)) for g in report.by_shard]),
+            table(("History", *columns), [(_span(g), *figures(g)) for g in report.by_activity]),
         ]
     )
 
 
-def _figures(quality: "Quality") -> tuple[float, ...]:
-    return quality.users, quality.recall, quality.ndcg, quality.hit_rate
+def metric_names(cutoff: int) -> tuple[str, ...]:
+    return "Users", *(f"{name}@{cutoff}" for name in ("Recall", "NDCG", "Hit rate", "MRR"))
+
+
+def figures(quality: "Quality") -> tuple[float, ...]:
+    return quality.users, quality.recall, quality.ndcg, quality.hit_rate, quality.mrr
 
 
 def _span(group: "ActivityQuality") -> str:

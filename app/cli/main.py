@@ -5,6 +5,7 @@ import sys
 import typer
 
 from app.cli import (
+    backtest,
     compare,
     data,
     demo,
@@ -51,6 +52,7 @@ for panel, commands in {
     },
     "Check": {
         "evaluate": evaluate.evaluate,
+        "backtest": backtest.backtest,
         "compare": compare.compare,
         "verify": proof.verify,
         "assignment": training.assignment,

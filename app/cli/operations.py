@@ -52,13 +52,14 @@ def _describe_status(state: Document) -> str:
     model = state["model"]
     queues = ", ".join(f"{name} {depth}" for name, depth in state["queues"].items())
     lines = [_release_line(model), _erasures_line(state), f"Open jobs: {queues}."]
-    # A server of an earlier version gives no `stored`, `problems` or `workers`.
+    # A server of an earlier version gives no `stored`, `problems`, `notices` or `workers`.
     if stored := state.get("stored"):
         lines.insert(1, f"Stored: {_extent(stored)}.")
     if rebuild := state["rebuild"]:
         lines.append(f"Rebuild {rebuild['id']}: {rebuild['status']}. {rebuild['error'] or ''}")
     parts = [
         *(_describe_problem(problem) for problem in state.get("problems", ())),
+        *map(printable, state.get("notices", ())),
         "\n".join(printable(line.rstrip()) for line in lines),
     ]
     if model["shards"]:

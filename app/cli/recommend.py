@@ -15,26 +15,36 @@ from app.errors import InvalidInputError, NotTrainedError
 def recommend(
     user_id: Annotated[str | None, Argument()] = None,
     history: Annotated[
-        list[str] | None, Option(metavar="ITEM", help="An anonymous visitor's item. Repeatable.")
+        list[str] | None,
+        Option(metavar="ITEM", help="An item just seen. Repeat it, oldest first."),
     ] = None,
     n: Annotated[int, Option("-n", "--n", min=1, max=MAX_N, help="How many items.")] = 10,
     offset: Annotated[int, Option(min=0, max=MAX_N, help="Skip this many.")] = 0,
     exclude: Annotated[
         list[str] | None, Option(metavar="ITEM", help="Leave this item out. Repeatable.")
     ] = None,
+    include_seen: Annotated[bool, Option("--include-seen", help="List seen items too.")] = False,
     url: Url = None,
     key: Key = None,
     as_json: Json = False,
 ) -> None:
-    """Recommend items to a user, or for an anonymous history."""
+    """Recommend items to a user, for a history, or both."""
     from app.cli.checks import check_text
 
-    if (user_id is None) == (not history):
-        raise InvalidInputError("Give either a user id or --history.")
+    if user_id is None and not history:
+        raise InvalidInputError("Give a user id, --history or both.")
     check_text("An id", user_id, *history or (), *exclude or ())
-    person: Document = {"history": history} if history else {"user_id": user_id}
+    given = {
+        "user_id": user_id,
+        "history": history,
+        "exclude": exclude,
+        "include_seen": include_seen,
+    }
     with connected(url, key) as client:
-        answer = client.recommend(person | {"n": n, "offset": offset, "exclude": exclude or []})
+        # Only what was given, which a server of an earlier release also knows.
+        answer = client.recommend(
+            {k: v for k, v in given.items() if v} | {"n": n, "offset": offset}
+        )
     if answer["release"] is None:
         raise NotTrainedError
     show(answer, describe_list(answer, offset), as_json)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from app.cli.console import Json, note, opened, progress_bar, show
-from app.config.limits import MAX_SEED, MAX_SHARDS
+from app.config.limits import MAX_LINK_USERS, MAX_SEED, MAX_SHARDS
 from app.core.recipe import CombinerName, MassName, ModelName, PartitionName, Recipe
+from app.errors import InvalidInputError
 from app.runtime.plurals import counted
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def _kept(meaning: str, first: object, **bounds: Any) -> Any:
 
 def train(
     shards: Annotated[
-        int | None, _kept("How many.", "by the number of users", min=1, max=MAX_SHARDS)
+        int | None, _kept("How many.", "by the size of the data", min=1, max=MAX_SHARDS)
     ] = None,
     partition: Annotated[
         PartitionName | None, _kept("How to divide users.", Recipe.partition)
@@ -35,6 +36,18 @@ def train(
     mass: Annotated[MassName | None, _kept("What OBC balances.", Recipe.mass)] = None,
     seed: Annotated[
         int | None, _kept("Decides every draw.", Recipe.seed, min=0, max=MAX_SEED)
+    ] = None,
+    event_weight: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TYPE=NUMBER",
+            help="What an event of this type counts. Repeatable. Other types stay as they are.",
+            show_default="1, and -1 for dislike",
+        ),
+    ] = None,
+    min_link_users: Annotated[
+        int | None,
+        _kept("The fewest users behind a link.", Recipe.min_link_users, min=1, max=MAX_LINK_USERS),
     ] = None,
     defaults: Annotated[
         bool, Option("--defaults", help="Options that are left out go back to their defaults.")
@@ -60,6 +73,7 @@ def train(
         "combiner": combiner,
         "mass": mass,
         "seed": seed,
+        "min_link_users": min_link_users,
     }
     changes: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     if assignment:
@@ -69,7 +83,8 @@ def train(
     with opened() as deployment, progress_bar() as bar:
         with deployment.database.read() as db:
             kept = RebuildOptions() if defaults else current_options(db)
-        options = kept.model_copy(update=changes)
+        changes["event_weights"] = _weights(kept.event_weights, event_weight or [])
+        options = kept.changed(changes)
         note(_describe_options(options, assigned=given is not None))
         task = bar.add_task(STAGES["partitioning"], total=None)
 
@@ -92,8 +107,28 @@ def train(
     show(served, text, as_json)
 
 
+def _weights(kept: dict[str, float], flags: list[str]) -> dict[str, float]:
+    from app.cli.checks import checked
+    from app.services.training.rebuilds import RebuildOptions
+
+    weights = dict(kept)
+    for flag in flags:
+        label, _, number = flag.rpartition("=")
+        if not label.strip():
+            raise InvalidInputError("Write --event-weight as TYPE=NUMBER, such as purchase=5.")
+        weights[label.strip().lower()] = checked(float, number, "--event-weight")
+    return dict(checked(RebuildOptions, {"event_weights": weights}, "--event-weight").event_weights)
+
+
 def _describe_options(options: "RebuildOptions", assigned: bool) -> str:
-    shown = options.model_dump() | {"shards": options.shards or "automatic"}
+    shown: dict[str, Any] = options.model_dump() | {"shards": options.shards or "automatic"}
+    weights = " ".join(
+        f"{label}={weight:g}" for label, weight in shown.pop("event_weights").items()
+    )
+    if weights:
+        shown["event weights"] = weights
+    if (fewest := shown.pop("min_link_users")) > 1:
+        shown["users behind a link at least"] = fewest
     if assigned:
         shown["partition"] = "given"
     return f"Training with {', '.join(f'{name} {value}' for name, value in shown.items())}."

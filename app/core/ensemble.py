@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 
+from app.core.events import Floats
 from app.core.models import MODELS
+from app.core.models.base import Shards, Weights
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.submodel import SubModel
@@ -43,9 +46,10 @@ class Histories:
 class Ensemble:
     """Immutable. `previous` only saves work on the sub-models that both have.
 
-    `positions[s]` holds the catalogue position of each item that sub-model s trained on, and
-    `local[s]` is its inverse, with -1 for the other items. `counts` is popularity. Combiners use
-    `trained_counts` instead, which does not give the held-out interactions away.
+    `placed[s]` holds the catalogue position of each item of sub-model s, and `positions[s]` of
+    those that it trained on. `local[s]` is the inverse of that, with -1 for the other items.
+    `counts` is popularity. Combiners use `trained_counts` instead, which does not give the held-out
+    interactions away.
     """
 
     def __init__(
@@ -60,12 +64,12 @@ class Ensemble:
         self.item_ids = self._catalogue.item_ids
 
     def _build(self, previous: "Ensemble | None") -> None:
-        placed = dict(zip(previous.sub_models, previous._placed, strict=True)) if previous else {}
+        placed = dict(zip(previous.sub_models, previous.placed, strict=True)) if previous else {}
         catalogue, vocabularies = (previous._catalogue if previous else EMPTY).rebuilt(
             [placed.get(sub, sub.item_ids) for sub in self.sub_models]
         )
         self._catalogue: Vocabulary = catalogue
-        self._placed: list[Indices] = list(vocabularies)
+        self.placed: list[Indices] = list(vocabularies)
         self.positions: list[Indices] = list(vocabularies)
         self.counts = np.zeros(len(catalogue.item_ids), np.int64)
         self.trained_counts = np.zeros_like(self.counts)
@@ -78,7 +82,7 @@ class Ensemble:
         if len(previous.sub_models) != len(self.sub_models):
             return False
         self._catalogue = previous._catalogue
-        self._placed, self.positions = previous._placed.copy(), previous.positions.copy()
+        self.placed, self.positions = previous.placed.copy(), previous.positions.copy()
         self.counts, self.trained_counts = previous.counts.copy(), previous.trained_counts.copy()
         self.local = previous.local.copy()
         for shard, (old, new) in enumerate(zip(previous.sub_models, self.sub_models, strict=True)):
@@ -86,14 +90,14 @@ class Ensemble:
                 vocabulary = self.locate(new.item_ids)
                 if (vocabulary < 0).any():
                     return False
-                self._count(old, self._placed[shard], sign=-1)
+                self._count(old, self.placed[shard], sign=-1)
                 self._place(shard, vocabulary)
         return bool(self.counts.all())
 
     def _place(self, shard: int, vocabulary: Indices) -> None:
         sub = self.sub_models[shard]
         self._count(sub, vocabulary, sign=1)
-        self._placed[shard] = vocabulary
+        self.placed[shard] = vocabulary
         self.positions[shard] = trained = vocabulary[_trained_counts(sub) > 0]
         self.local[shard] = -1
         self.local[shard][trained] = np.arange(len(trained))
@@ -105,6 +109,19 @@ class Ensemble:
     def locate(self, item_ids: Iterable[str]) -> Indices:
         """Each id's position in the catalogue, or -1."""
         return self._catalogue.locate(item_ids)
+
+    def moved_from(self, earlier: Shards) -> Indices:
+        """The position here of each item of another release, or -1."""
+        if earlier.item_ids is self.item_ids:
+            return np.arange(len(self.item_ids))
+        return self.locate(earlier.item_ids)
+
+    @cached_property
+    def popularity(self) -> Floats:
+        return np.asarray(self.counts / self.counts.max(initial=1), np.float32)
+
+    def weights(self, shard: int) -> Weights:
+        return self.sub_models[shard].weights
 
     def user_vectors(self, shard: int, histories: Histories) -> torch.Tensor:
         """Histories × the shard's dimensions, from the items that this live shard knows."""

@@ -16,3 +16,10 @@ def hash_ids(ids: Sequence[str], seed: int, purpose: str) -> NDArray[np.uint64]:
 
 def hash_shards(user_ids: Sequence[str], seed: int, shards: int) -> NDArray[np.int64]:
     return (hash_ids(user_ids, seed, "shard") % np.uint64(shards)).astype(np.int64)
+
+
+def scramble(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser, which turns consecutive numbers into unrelated ones."""
+    numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> np.uint64(31))

@@ -16,6 +16,7 @@ class UserMetrics:
     recall: NDArray[np.float64]
     ndcg: NDArray[np.float64]
     hit: NDArray[np.float64]
+    reciprocal_rank: NDArray[np.float64]
 
 
 def user_metrics(
@@ -37,4 +38,5 @@ def user_metrics(
         recall=hits.sum(axis=1) / totals,
         ndcg=(hits * discounts).sum(axis=1) / ideal,
         hit=hits.max(axis=1),
+        reciprocal_rank=(hits / np.arange(1, cutoff + 1)).max(axis=1),
     )

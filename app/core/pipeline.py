@@ -1,7 +1,7 @@
 """Training and evaluation in memory, by the same steps that the service spreads over jobs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
@@ -51,6 +51,28 @@ class Evaluation:
         return float(self.metrics.hit.sum() / max(len(self.user_ids), 1))
 
 
+class StoredQueries:
+    """Each user's query, as the database would give it."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self._order = rows.event_pairs.argsort(kind="stable")
+        self._offsets = rows.event_pairs[self._order].searchsorted(rows.indptr)
+
+    def of(self, user: int) -> Query:
+        rows, events = self._rows, self._rows.events
+        if not events:
+            return Query(rows.history(user), None, CUTOFF)
+        own = self._order[self._offsets[user] : self._offsets[user + 1]]
+        return Query(
+            [rows.item_ids[item] for item in rows.indices[rows.event_pairs[own]].tolist()],
+            None,
+            CUTOFF,
+            stamps=events.stamps[own].tolist(),
+            types=[events.type_names[code] for code in events.types[own].tolist()],
+        )
+
+
 def train_all(
     rows: Rows, assignment: Indices, recipe: Recipe, clock: Clock = perf_counter
 ) -> Trained:
@@ -78,6 +100,7 @@ def evaluate(
     test: Rows,
     cutoff: int = CUTOFF,
     progress: Progress | None = None,
+    include_seen: bool = False,
 ) -> Evaluation:
     """Ask for each test user's list as the API would, with the history that `train` holds.
 
@@ -86,10 +109,14 @@ def evaluate(
     position_of = {user: position for position, user in enumerate(train.user_ids)}
     positions = np.array([position_of.get(user, -1) for user in test.user_ids], np.int64)
 
+    stored = StoredQueries(train)
+
     def query(user: int) -> Query:
         if user < 0:
             return Query((), None, cutoff)
-        return Query(train.history(user), int(assignment[user]), cutoff)
+        return replace(
+            stored.of(user), shard=int(assignment[user]), n=cutoff, include_seen=include_seen
+        )
 
     lists: list[Sequence[str]] = []
     for start in range(0, len(positions), _QUERIES_A_STEP):

@@ -7,11 +7,14 @@ learn to trust a user's own shard alone, which has seen the answers.
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.hashing import hash_ids
+from app.core.events import DATED, DAY, FLAG_BITS, UNORDERED
+from app.core.hashing import hash_ids, scramble
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
 
 PROBES_IN_ALL = 600
+# `mix` draws its probes from the most recent users, who meet the trends of today.
+RECENT_USERS_A_PROBE = 2
 # The logistic combiner has a handful of coefficients, and an erasure waits while its rows are read.
 LOGISTIC_INTERACTIONS_IN_ALL = 24_000
 # Held-out interactions are lost to training, which a small data set cannot afford.
@@ -23,14 +26,38 @@ def probe_users(rows: Rows, recipe: Recipe) -> Indices:
     """Positions in `rows.user_ids`, ascending, of one shard's probe users."""
     if recipe.combiner == "mean":
         return np.zeros(0, np.int64)
-    eligible = np.flatnonzero(rows.lengths >= 2)
+    if (liked := rows.liked(recipe)) is not rows:
+        chosen_ids = {liked.user_ids[user] for user in probe_users(liked, recipe).tolist()}
+        return np.flatnonzero([user_id in chosen_ids for user_id in rows.user_ids])
+    has_two = rows.lengths >= 2
+    if recipe.reads_events and rows.events:
+        # Leaving out those who only come back to one item would hide how often people do.
+        stamps, pairs = rows.events.stamps >> FLAG_BITS, rows.event_pairs
+        some_moment = np.empty(rows.interactions, np.int64)
+        some_moment[pairs] = stamps
+        has_two[rows.row_users[pairs[stamps != some_moment[pairs]]]] = True
+    eligible = np.flatnonzero(has_two)
     wanted = min(-(-PROBES_IN_ALL // recipe.shards), len(eligible) // USERS_A_PROBE)
     draws = hash_ids([rows.user_ids[user] for user in eligible.tolist()], recipe.seed, "probe")
-    chosen = eligible[np.argsort(draws, kind="stable")[:wanted]]
+    ranked = eligible[np.argsort(draws, kind="stable")]
+    if recipe.reads_events and wanted:
+        last_days = _last_days(rows)[ranked]
+        ranked = ranked[last_days >= np.sort(last_days)[-RECENT_USERS_A_PROBE * wanted]]
+    chosen = ranked[:wanted]
     if recipe.combiner == "logistic":
         lengths = rows.lengths[chosen]
         chosen = chosen[lengths.cumsum() - lengths < LOGISTIC_INTERACTIONS_IN_ALL / recipe.shards]
     return np.sort(chosen)
+
+
+def _last_days(rows: Rows) -> Indices:
+    """Each user's latest dated event. Users who have none count as recent."""
+    last = np.full(len(rows.user_ids), UNORDERED)
+    if rows.events:
+        dated = rows.events.stamps & DATED > 0
+        users = rows.row_users[rows.event_pairs[dated]]
+        np.maximum.at(last, users, (rows.events.stamps[dated] >> FLAG_BITS) // DAY)
+    return np.where(last == UNORDERED, last.max(), last)
 
 
 def held_out(rows: Rows, users: Indices, seed: int) -> NDArray[np.bool_]:
@@ -42,16 +69,9 @@ def held_out(rows: Rows, users: Indices, seed: int) -> NDArray[np.bool_]:
     owner = np.repeat(np.arange(len(users)), lengths)
     place = np.arange(len(owner)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     keys = hash_ids([rows.user_ids[user] for user in users.tolist()], seed, "held-out")
-    shuffled = np.lexsort((_mix(keys[owner] + place.astype(np.uint64)), owner))
+    shuffled = np.lexsort((scramble(keys[owner] + place.astype(np.uint64)), owner))
     wanted = np.minimum(np.ceil(lengths * HELD_OUT_SHARE), lengths - 1)
     chosen = shuffled[place < wanted[owner]]
     mask = np.zeros(rows.interactions, np.bool_)
     mask[rows.indptr[users][owner[chosen]] + place[chosen]] = True
     return mask
-
-
-def _mix(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser, which turns consecutive numbers into unrelated ones."""
-    numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return numbers ^ (numbers >> np.uint64(31))

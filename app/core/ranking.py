@@ -3,14 +3,17 @@
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.core.combine import make_scorer
-from app.core.ensemble import NO_SHARD, Ensemble, Histories
+from app.core.ensemble import NO_SHARD, Ensemble
+from app.core.events import FLAG_BITS, LATEST, UNORDERED, signed
 from app.core.models.base import Weights
+from app.core.profile import Profile, profile_of
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.selection import contenders
@@ -19,12 +22,19 @@ from app.core.threads import one_thread
 
 @dataclass(frozen=True)
 class Query:
+    """`history` holds stored events in any order. `stamps` and `types` are parallel to it."""
+
     history: Sequence[str]
     shard: int | None
     n: int
     offset: int = 0
     exclude: Collection[str] = ()
     candidates: Sequence[str] | None = None
+    stamps: Sequence[int] | None = None
+    types: Sequence[str | None] | None = None
+    # Items that come after the stored events, oldest first.
+    following: Sequence[str] = ()
+    include_seen: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,8 +51,8 @@ class Ranker:
         one_thread()
         self.ensemble = ensemble
         self.combiner_weights = combiner_weights
+        self._recipe = recipe
         self._score = make_scorer(ensemble, combiner_weights, recipe)
-        self._popularity = (ensemble.counts / ensemble.counts.max(initial=1)).astype(np.float32)
         self._hidden = np.zeros(len(ensemble.item_ids), np.bool_)
 
     def hiding(self, item_ids: Iterable[str]) -> Self:
@@ -56,21 +66,34 @@ class Ranker:
         return [self._rank(query) for query in queries]
 
     def _rank(self, query: Query) -> Ranking:
-        seen = self._mask(query.history)
-        history = seen.nonzero()[0]
-        scores = self._scores(history, query.shard) if len(history) else self._popularity
-        barred = self._hidden | seen
+        profile = self._profile(query)
+        own = query.shard if query.shard in self.ensemble.live_shards else NO_SHARD
+        scores = self._score(profile, NO_SHARD if own is None else own, query.include_seen)
+        barred = self._hidden.copy()
+        barred[profile.disliked if query.include_seen else profile.seen] = True
         if query.candidates is not None:
             barred |= ~self._mask(query.candidates)
         if query.exclude:
             barred |= self._mask(query.exclude)
         page = self._best(scores, barred, query.offset + query.n)[query.offset :]
         item_ids = list(map(self.ensemble.item_ids.__getitem__, page.tolist()))
-        return Ranking(item_ids, scores[page].tolist(), personal=len(history) > 0)
+        return Ranking(
+            item_ids, scores[page].tolist(), personal=len(profile.items) + len(profile.disliked) > 0
+        )
 
-    def _scores(self, history: Indices, shard: int | None) -> NDArray[np.float32]:
-        own = shard if shard is not None and shard in self.ensemble.live_shards else NO_SHARD
-        return self._score(Histories(history, np.array([0, len(history)]), np.array([own])))
+    def _profile(self, query: Query) -> Profile:
+        recipe, later = self._recipe, len(query.following)
+        items = self.ensemble.locate(chain(query.history, query.following))
+        stamps = weights = None
+        if query.types and any(query.types):
+            weights = np.array([*map(recipe.weight_of, query.types), *[1] * later], np.float32)
+        if recipe.reads_events and (query.stamps or later):
+            stamps = np.empty(len(items), np.int64)
+            stamps[: len(query.history)] = query.stamps or UNORDERED << FLAG_BITS
+            stamps[len(query.history) :] = (LATEST + np.arange(later)) << FLAG_BITS
+            ones = np.ones(len(items), np.float32)
+            weights = signed(ones if weights is None else weights, stamps, recipe)
+        return profile_of(items, stamps, weights)
 
     def _best(self, scores: NDArray[np.float32], barred: NDArray[np.bool_], count: int) -> Indices:
         """The first `count` by score, then popularity, then id: a total order, so pages agree."""

@@ -3,38 +3,56 @@
 Nothing here imports torch, so that commands can show their help at once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import isqrt
 from typing import Literal
 
 PartitionName = Literal["obc", "bkm", "hash"]
-ModelName = Literal["svd", "wmf", "dmf", "lightgcn"]
+ModelName = Literal["mix", "svd", "wmf", "dmf", "lightgcn"]
 CombinerName = Literal["logistic", "attention", "mean"]
 MassName = Literal["interactions", "users"]
 DeviceName = Literal["cpu", "cuda"]
 
 # Raise a model's with any change that alters its bits: the next round then retrains every shard.
 # Only a higher number does, or old and new workers would undo each other during an upgrade.
-TRAINER_VERSIONS: dict[ModelName, int] = {"svd": 1, "wmf": 1, "dmf": 1, "lightgcn": 1}
+TRAINER_VERSIONS: dict[ModelName, int] = {"mix": 1, "svd": 1, "wmf": 1, "dmf": 1, "lightgcn": 1}
 
 USERS_PER_SHARD = 600
 MAX_DEFAULT_SHARDS = 50
+INTERACTIONS_A_SQUARED_SHARD = 2_400
+FEWEST_USERS_A_SHARD = 200
 
 
 @dataclass(frozen=True)
 class Recipe:
     shards: int
     partition: PartitionName = "obc"
-    model: ModelName = "svd"
+    model: ModelName = "mix"
     combiner: CombinerName = "logistic"
     mass: MassName = "interactions"
     seed: int = 0
     device: DeviceName = "cpu"
+    # By type. 0 is seen, but no sign of taste. Below 0 is a dislike.
+    event_weights: dict[str, float] = field(default_factory=dict, hash=False)
+    min_link_users: int = 1
+
+    @property
+    def reads_events(self) -> bool:
+        """The other models know only which pairs are liked."""
+        return self.model == "mix"
+
+    def weight_of(self, event_type: str | None) -> float:
+        return self.event_weights.get(event_type or "", -1 if event_type == "dislike" else 1)
 
     @property
     def trainer_version(self) -> int:
         return TRAINER_VERSIONS[self.model]
 
 
-def default_shards(users: int) -> int:
-    """Small shards cost quality, and many shards cost serving time."""
+def default_shards(model: ModelName, users: int, interactions: int) -> int:
+    if model == "mix":
+        # An erasure reads one shard and pools them all, which together cost least near a root.
+        balanced = isqrt(interactions // INTERACTIONS_A_SQUARED_SHARD)
+        return max(1, min(balanced, users // FEWEST_USERS_A_SHARD))
+    # Small shards cost quality, and many shards cost serving time.
     return max(1, min(MAX_DEFAULT_SHARDS, users // USERS_PER_SHARD))

@@ -1,11 +1,14 @@
 """Interactions in the one order that training sees, whatever order they were stored in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from app.core.events import Events, joined
+from app.core.recipe import Recipe
 
 Indices = NDArray[np.int64]
 
@@ -16,26 +19,39 @@ class Rows:
 
     Ids are sorted by code point, which is the order of their UTF-8 bytes. Every user and every
     item has at least one interaction, and a user's items are ascending and distinct.
+
+    With no `events`, each interaction is one event with no time, type or value.
     """
 
     user_ids: tuple[str, ...]
     item_ids: tuple[str, ...]
     indptr: Indices
     indices: Indices
+    events: Events | None = None
+    # Each event's interaction, as a position in `indices`.
+    event_pairs: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @classmethod
     def from_codes(
-        cls, user_ids: Sequence[str], item_ids: Sequence[str], users: Indices, items: Indices
+        cls,
+        user_ids: Sequence[str],
+        item_ids: Sequence[str],
+        users: Indices,
+        items: Indices,
+        events: Events | None = None,
     ) -> Self:
         """Build from parallel positions in two lists of distinct ids, in any order."""
         used_users, users = _sorted_codes(user_ids, users)
         used_items, items = _sorted_codes(item_ids, items)
         width = max(len(used_items), 1)
         cells = users * width + items
-        cells.sort()
-        cells = cells[np.diff(cells, prepend=-1) != 0]
-        indptr = np.searchsorted(cells, np.arange(len(used_users) + 1) * width)
-        return cls(used_users, used_items, indptr.astype(np.int64), cells % width)
+        if events:
+            cells, event_pairs = np.unique(cells, return_inverse=True)
+        else:
+            cells.sort()
+            cells, event_pairs = cells[np.diff(cells, prepend=-1) != 0], np.zeros(0, np.int64)
+        indptr = np.searchsorted(cells, np.arange(len(used_users) + 1) * width).astype(np.int64)
+        return cls(used_users, used_items, indptr, cells % width, events, event_pairs)
 
     @classmethod
     def from_pairs(cls, pairs: Sequence[tuple[str, str]]) -> Self:
@@ -45,6 +61,23 @@ class Rows:
         items = [item_codes.setdefault(item, len(item_codes)) for _, item in pairs]
         return cls.from_codes(
             list(user_codes), list(item_codes), np.array(users, np.int64), np.array(items, np.int64)
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> Self:
+        """Of parts that share no user."""
+        user_ids: list[str] = []
+        item_codes: dict[str, int] = {}
+        users, items = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        for part in parts:
+            pairs = part.event_pairs if part.events else slice(None)
+            codes = [item_codes.setdefault(item_id, len(item_codes)) for item_id in part.item_ids]
+            users.append(part.row_users[pairs] + len(user_ids))
+            items.append(np.array(codes, np.int64)[part.indices[pairs]])
+            user_ids += part.user_ids
+        events = joined([part.events or part.interactions for part in parts])
+        return cls.from_codes(
+            user_ids, list(item_codes), np.concatenate(users), np.concatenate(items), events
         )
 
     @property
@@ -67,9 +100,27 @@ class Rows:
 
     def select(self, keep: NDArray[np.bool_]) -> Self:
         """The interactions under a mask that is parallel to `indices`."""
+        if self.events:
+            return self.select_events(keep[self.event_pairs])
         return self.from_codes(
             self.user_ids, self.item_ids, self.row_users[keep], self.indices[keep]
         )
+
+    def select_events(self, keep: NDArray[np.bool_]) -> Self:
+        """The events under a mask that is parallel to `event_pairs`."""
+        pairs, events = self.event_pairs[keep], self.events and self.events.take(keep)
+        return self.from_codes(
+            self.user_ids, self.item_ids, self.row_users[pairs], self.indices[pairs], events
+        )
+
+    def liked(self, recipe: Recipe) -> Self:
+        """The events that are a sign of taste. One dislike outweighs all of a pair's others."""
+        weights = self.events.weights(recipe) if self.events else None
+        if weights is None or weights.min(initial=1) > 0:
+            return self
+        disliked = np.zeros(self.interactions, np.bool_)
+        disliked[self.event_pairs[weights < 0]] = True
+        return self.select_events((weights > 0) & ~disliked[self.event_pairs])
 
     def of_users(self, keep: NDArray[np.bool_]) -> Self:
         """The interactions of the users under a mask that is parallel to `user_ids`."""

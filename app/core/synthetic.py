@@ -1,8 +1,11 @@
 """Synthetic interactions with long tails and latent tastes, for demos, tests and timings."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from app.core.events import Events, stamp
 from app.core.rows import Indices, Rows
 
 TASTES = 48
@@ -11,6 +14,9 @@ TASTE_SHARPNESS = 1.6
 TASTE_SHARES = (0.6, 0.25, 0.15)
 BLOCK_INTERACTIONS = 250_000
 DRAW_ROUNDS = 24
+DAYS = 180
+VISITS = 6
+FASHION_SPREAD = 0.15
 
 
 def synthetic_rows(users: int, items: int, interactions: int, seed: int) -> Rows:
@@ -36,6 +42,21 @@ def synthetic_rows(users: int, items: int, interactions: int, seed: int) -> Rows
         cells // items,
         cells % items,
     )
+
+
+def with_times(rows: Rows, end: float, seed: int) -> Rows:
+    """The same pairs, as visits over the half year before `end`, in seconds since 1970.
+
+    Items are met near their own time of fashion, and one visit's items in a common order.
+    """
+    rng = np.random.default_rng(seed)
+    fashion, rank = rng.random((2, len(rows.item_ids)))[:, rows.indices]
+    users, count = rows.row_users, rows.interactions
+    visit = np.floor((fashion + rng.normal(0, FASHION_SPREAD, count)) % 1 * VISITS)
+    visit_day = (visit + rng.random(len(rows.user_ids))[users]) * (DAYS - 1) / VISITS
+    seconds = end + (visit_day - DAYS) * 86_400 + (rank + rng.normal(0, 0.02, count)) * 3600
+    events = Events(stamp(seconds.round(), np.ones(count)), np.zeros(count, np.int64), [None])
+    return replace(rows, events=events, event_pairs=np.arange(count))
 
 
 def _lengths(rng: np.random.Generator, users: int, items: int, interactions: int) -> Indices:

@@ -2,17 +2,31 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, func, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Text,
+    case,
+    cast,
+    func,
+    literal_column,
+    or_,
+    select,
+)
 
+from app.core.events import Events, joined, unordered_events
 from app.core.rows import Indices, Rows
 from app.db.database import Database
 from app.db.sql import among, is_sqlite
+from app.db.stamps import STAMP
 from app.db.tables import files, imports, interactions, items, memberships, probes, users
 
 USERS_A_PAGE = 4_000
@@ -34,30 +48,35 @@ class StoredRows:
     item_ids: Sequence[str]
     users: Indices
     items: Indices
+    events: Events | None
 
     def rows(self) -> Rows:
-        return Rows.from_codes(self.user_ids, self.item_ids, self.users, self.items)
+        return Rows.from_codes(self.user_ids, self.item_ids, self.users, self.items, self.events)
 
     def labels_of(self, user_ids: Iterable[str]) -> list[int]:
         by_user = dict(zip(self.user_ids, self.labels, strict=True))
         return [by_user[user_id] for user_id in user_ids]
 
 
-def read_shard(db: Connection, generation: int, shard: int, revision: int) -> StoredRows:
+def read_shard(
+    db: Connection, generation: int, shard: int, revision: int, timed: bool
+) -> StoredRows:
     """Labelled with the users' keys."""
     return _read_page(
         db,
-        select(users.c.id, users.c.key, _item_keys(db, revision, revision))
+        select(users.c.id, users.c.key, _events(db, revision, revision, timed))
         .join(memberships, memberships.c.user_key == users.c.key)
         .where(memberships.c.generation == generation, memberships.c.shard == shard),
     )
 
 
-def read_probes(db: Connection, file_names: Collection[str], oldest_revision: int) -> StoredRows:
+def read_probes(
+    db: Connection, file_names: Collection[str], oldest_revision: int, timed: bool
+) -> StoredRows:
     """The sub-models' probe users, each as of their sub-model's revision, labelled by shard."""
     return _read_page(
         db,
-        select(users.c.id, files.c.shard, _item_keys(db, files.c.revision, oldest_revision))
+        select(users.c.id, files.c.shard, _events(db, files.c.revision, oldest_revision, timed))
         .select_from(files)
         .join(probes, probes.c.file == files.c.name)
         .join(users, users.c.key == probes.c.user_key)
@@ -65,17 +84,18 @@ def read_probes(db: Connection, file_names: Collection[str], oldest_revision: in
     )
 
 
-def read_all(database: Database, revision: int) -> Rows:
+def read_all(database: Database, revision: int, timed: bool = False) -> Rows:
     """Every row up to a revision, in short snapshots. Erasures in between only leave rows out."""
     user_ids: list[str] = []
     item_codes: dict[str, int] = {}
     user_parts, item_parts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    event_parts: list[Events | int] = []
     last_key = 0
     while True:
         with database.snapshot() as db:
             page = _read_page(
                 db,
-                select(users.c.id, users.c.key, _item_keys(db, revision, revision))
+                select(users.c.id, users.c.key, _events(db, revision, revision, timed))
                 .where(users.c.key > last_key)
                 .order_by(users.c.key)
                 .limit(USERS_A_PAGE),
@@ -85,15 +105,19 @@ def read_all(database: Database, revision: int) -> Rows:
         codes = [item_codes.setdefault(item_id, len(item_codes)) for item_id in page.item_ids]
         user_parts.append(page.users + len(user_ids))
         item_parts.append(np.array(codes, np.int64)[page.items])
+        event_parts.append(page.events or len(page.users))
         user_ids.extend(page.user_ids)
         last_key = page.labels[-1]
-    return Rows.from_codes(
-        user_ids, list(item_codes), np.concatenate(user_parts), np.concatenate(item_parts)
-    )
+    owners, targets = np.concatenate(user_parts), np.concatenate(item_parts)
+    return Rows.from_codes(user_ids, list(item_codes), owners, targets, joined(event_parts))
 
 
-def _item_keys(db: Connection, revision: int | ColumnElement[int], oldest: int) -> Any:
-    """A user's item keys as one string: a result row for each interaction costs ten times more."""
+def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, timed: bool) -> Any:
+    """A user's events as one string: a result row for each costs ten times more.
+
+    It has three parts with a space between: the item keys, the stamps if `timed`, and the types as
+    JSON if there are any.
+    """
     late_imports: Mapping[int, int] = {
         batch: NEVER if committed is None else committed
         for batch, committed in db.execute(
@@ -105,18 +129,29 @@ def _item_keys(db: Connection, revision: int | ColumnElement[int], oldest: int) 
     batch = interactions.c.batch
     counts_from = case(late_imports, value=batch, else_=batch) if late_imports else batch
     # SQLite needs no cast, and takes a quarter longer with one.
-    key = interactions.c.item_key if is_sqlite(db) else cast(interactions.c.item_key, Text)
+    keys, stamps = (
+        func.aggregate_strings(number if is_sqlite(db) else cast(number, Text), ",")
+        for number in (interactions.c.item_key, STAMP)
+    )
+    types = func.coalesce(types_as_json(is_sqlite(db)), "")
     return (
-        select(func.aggregate_strings(key, ","))
+        select(keys + " " + (stamps if timed else "") + " " + types)
         .where(interactions.c.user_key == users.c.key, counts_from <= revision)
         .correlate_except(interactions)
         .scalar_subquery()
     )
 
 
+def types_as_json(sqlite: bool) -> Any:
+    """An aggregate: the rows' types as a JSON array, or null if none has one."""
+    types = (func.json_group_array if sqlite else func.json_agg)(interactions.c.type)
+    return case((func.count(interactions.c.type) > literal_column("0"), cast(types, Text)))
+
+
 def _read_page(db: Connection, query: Select[*tuple[Any, ...]]) -> StoredRows:
     found = db.execute(query).all()
-    lists = pc.split_pattern(pa.array([row[2] for row in found], pa.large_string()), ",")
+    parts = [row[2].split(" ", 2) if row[2] else (None, "", "") for row in found]
+    lists = _split([keys for keys, _, _ in parts])
     encoded = pc.list_flatten(lists).dictionary_encode()
     item_keys = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
     item_ids = _item_ids(db, np.sort(encoded.dictionary.cast(pa.int64()).to_numpy()).tolist())
@@ -126,7 +161,27 @@ def _read_page(db: Connection, query: Select[*tuple[Any, ...]]) -> StoredRows:
         item_ids=[item_ids[key] for key in item_keys],
         users=pc.list_parent_indices(lists).to_numpy().astype(np.int64),
         items=encoded.indices.to_numpy().astype(np.int64),
+        events=_parsed_events(parts, pc.list_value_length(lists).fill_null(0).to_pylist()),
     )
+
+
+def _split(lists: list[str | None]) -> pa.Array:
+    return pc.split_pattern(pa.array(lists, pa.large_string()), ",")
+
+
+def _parsed_events(parts: Sequence[Sequence[Any]], lengths: list[int]) -> Events | None:
+    if not any(stamps or types for _, stamps, types in parts):
+        return None
+    events = unordered_events(sum(lengths))
+    if any(stamps for _, stamps, _ in parts):
+        listed = _split([stamps or None for _, stamps, _ in parts])
+        events.stamps[:] = pc.list_flatten(listed).cast(pa.int64()).to_numpy()
+    code_of: dict[str | None, int] = {None: 0}
+    for (_, _, types), end, length in zip(parts, accumulate(lengths), lengths, strict=True):
+        if types:
+            codes = [code_of.setdefault(name, len(code_of)) for name in json.loads(types)]
+            events.types[end - length : end] = codes
+    return replace(events, type_names=list(code_of))
 
 
 def _item_ids(db: Connection, keys: Collection[int]) -> dict[str, str]:

@@ -100,7 +100,8 @@ catalogue = Table(
     Column("available", Boolean, nullable=False),
 )
 
-# Appended or erased, never updated. `batch` is the revision that wrote the row.
+# One row an event: appended or erased, never updated. Rows that are equal in user, item, timestamp,
+# type and value are one event. `batch` is the revision that wrote the row.
 interactions = Table(
     "interactions",
     metadata,
@@ -109,6 +110,13 @@ interactions = Table(
     _number("batch", primary_key=True),
     Column("value", Double),
     Column("timestamp", Double),
+    # Tells a pair's events in one batch apart, and means nothing else.
+    Column("ordinal", Integer, primary_key=True, autoincrement=False, server_default="0"),
+    Column("type", Text),
+    # Null for the rows from before events had it.
+    Column("arrived", Double),
+    # Sent to the API with no timestamp, so its arrival orders it. An imported one has no order.
+    Column("by_arrival", Boolean),
     sqlite_with_rowid=False,
 )
 

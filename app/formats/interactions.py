@@ -32,7 +32,7 @@ def read_interactions(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> Fil
     users, items = read_id_cells(sheet, "user"), read_id_cells(sheet, "item")
     times = read_time_cells(sheet) if "timestamp" in sheet else None
     types = read_type_cells(sheet) if "type" in sheet else pa.nulls(len(users), pa.string())
-    values = _read_ratings(sheet)
+    values = _read_ratings(sheet, types)
     table = sheet.keep(
         user_id=users,
         item_id=items,
@@ -43,7 +43,7 @@ def read_interactions(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> Fil
     return FileContents(table, ReadSummary.of(sheet))
 
 
-def _read_ratings(sheet: Sheet) -> Numbers | None:
+def _read_ratings(sheet: Sheet, types: pa.Array) -> Numbers | None:
     minimum = sheet.source.options.min_rating
     if minimum is not None and not math.isfinite(minimum):
         raise InvalidInputError("--min-rating must be a finite number.")
@@ -58,8 +58,9 @@ def _read_ratings(sheet: Sheet) -> Numbers | None:
     if (unread := ~np.isfinite(ratings)).any():
         sheet.reject(unread & ~is_blank(sheet["value"]), "value", "is not a finite number")
     if minimum is None:
-        # Every stored interaction counts as liking the item, which these do not say.
-        sheet.drop(ratings <= 0, "rating is zero or negative")
+        # With no type, these would count as likes under the models that ignore values.
+        untyped = types.is_null().to_numpy(zero_copy_only=False)
+        sheet.drop((ratings <= 0) & untyped, "rating is zero or negative")
     else:
         sheet.drop(np.isnan(ratings), "rating is missing")
         sheet.drop(ratings < minimum, f"rating is below {minimum:g}")

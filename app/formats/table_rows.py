@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from app.core.events import FLAG_BITS, SECOND, Events, stamp
 from app.core.rows import Rows
 
 
@@ -10,22 +11,31 @@ def rows_of(table: pa.Table) -> Rows:
     users, items = (
         table[name].combine_chunks().dictionary_encode() for name in ("user_id", "item_id")
     )
+    events = None
+    if any(table[name].null_count < len(table) for name in ("value", "timestamp", "type")):
+        types = table["type"].combine_chunks().dictionary_encode(null_encoding="encode")
+        stamps = stamp(table["timestamp"].to_numpy(), table["value"].to_numpy())
+        codes = types.indices.to_numpy().astype(np.int64)
+        events = Events(stamps, codes, types.dictionary.to_pylist())
     return Rows.from_codes(
         users.dictionary.to_pylist(),
         items.dictionary.to_pylist(),
         users.indices.to_numpy().astype(np.int64),
         items.indices.to_numpy().astype(np.int64),
+        events,
     )
 
 
 def table_of(rows: Rows) -> pa.Table:
-    unknown = pa.nulls(rows.interactions, pa.float64())
+    """For synthetic rows, whose events are all dated, and have no type and no value."""
+    pairs = rows.event_pairs if rows.events else np.arange(rows.interactions)
+    unknown = pa.nulls(len(pairs), pa.float64())
     return pa.table(
         {
-            "user_id": pa.array(rows.user_ids, pa.string()).take(rows.row_users),
-            "item_id": pa.array(rows.item_ids, pa.string()).take(rows.indices),
+            "user_id": pa.array(rows.user_ids, pa.string()).take(rows.row_users[pairs]),
+            "item_id": pa.array(rows.item_ids, pa.string()).take(rows.indices[pairs]),
             "value": unknown,
-            "timestamp": unknown,
-            "type": pa.nulls(rows.interactions, pa.string()),
+            "timestamp": (rows.events.stamps >> FLAG_BITS) / SECOND if rows.events else unknown,
+            "type": pa.nulls(len(pairs), pa.string()),
         }
     )

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.config.limits import MAX_TYPE_LENGTH
 from app.formats.sheet import Sheet
 
-MAX_TYPE_LENGTH = 64
 _REMEDY = "Fix the row, pass --type-column with another column or none"
 
 

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.artifacts import model_file
 from app.artifacts.store import Store
 from app.core.ensemble import Ensemble
 from app.core.manifest import FileEntry, Manifest
 from app.core.models.base import Weights
+from app.core.models.mix.part import Earlier
 from app.core.ranking import Ranker
 from app.core.recipe import Recipe
 from app.db.database import Database
@@ -25,6 +26,8 @@ class _Held:
     names: Sequence[str]
     recipe: Recipe
     ensemble: Ensemble
+    # Of these very sub-models, and by this trainer.
+    combiner: Weights | None = None
 
 
 class Loader:
@@ -43,6 +46,24 @@ class Loader:
         ensemble = self.ensemble(manifest.shards, manifest.recipe)
         (weights,) = self.read([manifest.combiner], manifest.recipe)
         return Ranker(ensemble, weights, manifest.recipe)
+
+    def follow(self, manifest: Manifest) -> None:
+        """Hold what the next round can build on."""
+        ensemble, entry = self.ensemble(manifest.shards, manifest.recipe), manifest.combiner
+        is_current = entry.trainer_version == manifest.recipe.trainer_version
+        if is_current and not self.held_release(manifest.recipe):
+            self.keep_combiner(ensemble, *self.read([entry], manifest.recipe))
+
+    def held_release(self, recipe: Recipe) -> Earlier | None:
+        held = self._held
+        if held and held.recipe == recipe and held.combiner is not None:
+            return Earlier(held.ensemble, held.combiner)
+        return None
+
+    def keep_combiner(self, ensemble: Ensemble, weights: Weights) -> None:
+        with self._loading:
+            if self._held and self._held.ensemble is ensemble:
+                self._held = replace(self._held, combiner=weights)
 
     def ensemble(self, entries: Sequence[FileEntry], recipe: Recipe) -> Ensemble:
         names = [entry.file for entry in entries]

@@ -117,7 +117,7 @@ def main() -> int:
 
     with imported(large, options.mode, options.work) as (stack, import_seconds):
         compare_import(table, large, options.mode, options.work, import_seconds)
-        service = Service(stack, large)
+        service = Service(stack, large, options.model)
         table.share("Full training, against the refit", service.train(large.shards), refit, 1, 0.3)
         division = service.stage_seconds(kind="partition")["partition: partition"]
         table.share("OBC with embeddings, against the refit", division, refit, 0.3, 0.1)
@@ -144,7 +144,7 @@ def main() -> int:
         table.faster("Median erasure, against ours with one shard", median(took), unsharded, 10, 30)
 
     with imported(small, options.mode, options.work) as (stack, _):
-        service = Service(stack, small)
+        service = Service(stack, small, options.model)
         service.train(small.shards)
         compare_serving(table, small, stack, service, peer.refit(small.matrix, threads)[1])
 

@@ -20,11 +20,11 @@ class Dataset:
 
     name: str
     path: Path
-    shards: int
+    shards: int | None
 
     @cached_property
     def matrix(self) -> csr_matrix:
-        users, items = (column.to_numpy() for column in pyarrow.csv.read_csv(self.path).columns)
+        users, items, *_ = (c.to_numpy() for c in pyarrow.csv.read_csv(self.path).columns)
         return csr_matrix((np.ones(len(users), np.float32), (users, items)))
 
     def shuffled_users(self) -> list[str]:

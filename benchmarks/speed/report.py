@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from app.core.recipe import TRAINER_VERSIONS, Recipe
 from tests.support.data import DATA
 
 MODES = ("embedded", "production")
@@ -12,9 +13,14 @@ MODES = ("embedded", "production")
 def parser(description: str) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--data", type=Path, default=DATA, help="holds ml-1m/")
+    options.add_argument("--model", choices=TRAINER_VERSIONS, default=Recipe.model)
+    add_work_folder(options)
+    return options
+
+
+def add_work_folder(options: argparse.ArgumentParser) -> None:
     default_work = Path(tempfile.gettempdir()) / "unlearnd-benchmarks"
     options.add_argument("--work", type=_folder, default=str(default_work), help="for large files")
-    return options
 
 
 def _folder(name: str) -> Path:

@@ -32,7 +32,8 @@ def imported(dataset: Dataset, mode: str, work: Path) -> Iterator[tuple[Stack, f
 
 
 class Service:
-    def __init__(self, stack: Stack, dataset: Dataset) -> None:
+    def __init__(self, stack: Stack, dataset: Dataset, model: str) -> None:
+        self._model = model
         self._stack = stack
         self._server = stack.start()
         self._client = self._server.client
@@ -44,9 +45,10 @@ class Service:
         # An erasure on the empty service ends only when the worker is up.
         self._server.erase(user_ids=["nobody"])
 
-    def train(self, shards: int) -> float:
+    def train(self, shards: int | None = None) -> float:
         started = time.perf_counter()
-        location = self._client.post("/v1/rebuilds", json={"shards": shards}).headers["location"]
+        asked = self._client.post("/v1/rebuilds", json={"shards": shards, "model": self._model})
+        location = asked.headers["location"]
 
         def is_served() -> bool:
             rebuild = self._client.get(location).json()
@@ -55,7 +57,7 @@ class Service:
             return rebuild["status"] in ("finishing", "completed")
 
         wait_until(is_served, 1800)
-        wait_until(lambda: len(self._client.get("/v1/model").json()["shards"]) == shards)
+        wait_until(lambda: self._client.get("/v1/model").json()["generation"] == asked.json()["id"])
         seconds = time.perf_counter() - started
         wait_until(lambda: self._client.get(location).json()["status"] == "completed", 600)
         return seconds

@@ -152,7 +152,9 @@ def test_no_byte_of_an_erased_id_is_left_where_a_service_can_clear_it(mode, tmp_
         for start in range(0, len(users), 2_000):
             batch = users[start : start + 2_000]
             pairs = [(user, item) for user in batch for item in draw.sample(items, 2)]
-            post("/v1/interactions", events(pairs))
+            for dated, kind in enumerate(("view", "purchase")):
+                when = 1.7e9 + dated * 1e6
+                post("/v1/interactions", events(pairs[dated::2], timestamp=when, type=kind))
         post("/v1/items", {"items": [{"item_id": i, "title": f"About {i}"} for i in items]})
         rebuild()
         mention_everywhere(server.client, erased_users[0])

@@ -1,6 +1,7 @@
 """After an erasure, the model is the one that a deployment without those users would have."""
 
 import random
+from zlib import crc32
 
 import pytest
 
@@ -17,7 +18,16 @@ from tests.support.stack import Stack
 PAIRS = synthetic_pairs(users=600, items=400, interactions=20_000)
 ERASED = ["user-3", "user-140"]
 REMAINING = [pair for pair in PAIRS if pair[0] not in ERASED]
+TYPES = ["view"] * 5 + ["", "dislike"]
 ASKED = [*ERASED, *(f"user-{number}" for number in range(0, 600, 25))]
+
+
+def write_events(path, pairs):
+    """With times and types that follow from the pair alone, and a repeat of every fifth."""
+    draws = [(*pair, crc32(str(pair).encode())) for pair in pairs]
+    rows = [(u, i, 1_700_000_000 + n % 30_000 * 600, TYPES[n % 7]) for u, i, n in draws]
+    rows += [(u, i, 1_720_000_000 + n % 99, "purchase") for u, i, n in draws if n % 5 == 0]
+    return write_pairs(path, rows, ("user_id", "item_id", "timestamp", "type"))
 
 
 def observe(client):
@@ -38,9 +48,9 @@ def test_a_deployment_that_never_saw_the_users_has_the_same_bits(tmp_path):
     also_erased = "user-50"
     with Stack(tmp_path / "ours") as ours, Stack(tmp_path / "twin") as twin:
         ours.environment["OMP_NUM_THREADS"], twin.environment["OMP_NUM_THREADS"] = "1", "4"
-        ours.run("import", write_pairs(tmp_path / "all.csv", PAIRS))
-        twin.run("import", write_pairs(tmp_path / "rest.csv", shuffled))
-        recipe = ("--shards", 5, "--seed", 11)
+        ours.run("import", write_events(tmp_path / "all.csv", PAIRS))
+        twin.run("import", write_events(tmp_path / "rest.csv", shuffled))
+        recipe = ("--shards", 5, "--seed", 11, "--event-weight", "purchase=3")
         our_server = ours.serve()
 
         def erase_and_compare(users, twin_server):
@@ -64,7 +74,7 @@ def test_a_deployment_that_never_saw_the_users_has_the_same_bits(tmp_path):
         with Stack(tmp_path / "second twin") as second:
             second.environment["OMP_NUM_THREADS"] = "4"
             rest = [pair for pair in shuffled if pair[0] != also_erased]
-            second.run("import", write_pairs(tmp_path / "less.csv", rest))
+            second.run("import", write_events(tmp_path / "less.csv", rest))
             second.run("train", "--assignment", assignment, *recipe)
             erase_and_compare([also_erased], second.serve())
 

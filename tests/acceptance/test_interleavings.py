@@ -23,6 +23,7 @@ from hypothesis.stateful import (
 from sqlalchemy import func, select
 
 from app.artifacts import model_file
+from app.core.events import DATED, FLAG_BITS, SECOND, Events
 from app.core.pipeline import train_all
 from app.core.rows import Rows
 from app.core.submodel import train_sub_model
@@ -42,17 +43,31 @@ PAIRS = synthetic_pairs(users=48, items=20, interactions=400)
 USERS = st.sampled_from([*(f"user-{number}" for number in range(8)), "newcomer"])
 ITEMS = st.sampled_from([*(f"item-{number}" for number in range(5)), "novelty"])
 SOME_PAIRS = st.lists(st.tuples(USERS, ITEMS), min_size=1, max_size=4, unique=True)
+TYPES = [None, "view", "dislike"]
 STOP = st.sampled_from([*STOPS, None])
 
 
 class Row(NamedTuple):
     user: str
     item: str
+    timestamp: float | None
+    type: str | None
     revision: int
+    arrived: float
 
 
 def rows_of(rows):
-    return Rows.from_pairs([(row.user, row.item) for row in rows])
+    rows = list(rows)
+    ids = [sorted({row[column] for row in rows}) for column in (0, 1)]
+    codes = [np.array([ids[n].index(row[n]) for row in rows], np.int64) for n in (0, 1)]
+    stamps = [
+        (round(row.timestamp * SECOND) << FLAG_BITS) + DATED
+        if row.timestamp
+        else round(row.arrived * SECOND) << FLAG_BITS
+        for row in rows
+    ]
+    types = np.array([TYPES.index(row.type) for row in rows], np.int64)
+    return Rows.from_codes(*ids, *codes, Events(np.array(stamps, np.int64), types, TYPES))
 
 
 @lru_cache(maxsize=64)
@@ -91,7 +106,9 @@ class Deployment(RuleBasedStateMachine):
 
     @initialize(trained=st.sampled_from([True, True, False]), user=USERS)
     def start(self, trained, user):
-        self.send(PAIRS, None)
+        self.send(PAIRS[::2], None)
+        for days_ago in range(4):
+            self.send(PAIRS[1::2][days_ago::4], round(time.time()) - 60 - days_ago * 86_400)
         self.lab.post("/v1/rebuilds", shards=2)
         if trained:
             self.settle()
@@ -110,9 +127,9 @@ class Deployment(RuleBasedStateMachine):
         self.check()
         self.overtake()
 
-    @rule(pairs=SOME_PAIRS, dated=st.booleans())
-    def add_events(self, pairs, dated):
-        self.send(pairs, round(time.time(), 6) if dated else None)
+    @rule(pairs=SOME_PAIRS, dated=st.booleans(), kind=st.sampled_from(TYPES))
+    def add_events(self, pairs, dated, kind):
+        self.send(pairs, round(time.time(), 6) if dated else None, kind)
 
     @rule(which=st.integers(0, 9))
     def replay_events(self, which):
@@ -240,16 +257,19 @@ class Deployment(RuleBasedStateMachine):
             in_use = {entry.file for entry in (*manifest.shards, manifest.combiner)}
             assert set(self.lab.deployment.models.names()) == in_use
 
-    def send(self, pairs, timestamp):
+    def send(self, pairs, timestamp, kind=None):
         def passes(subject):
             return subject not in self.cutoffs or (timestamp or -inf) > self.cutoffs[subject]
 
         accepted = {pair for pair in pairs if all(map(passes, (*pair, pair)))}
-        counted = self.lab.add(pairs, timestamp=timestamp)
+        counted = self.lab.add(pairs, timestamp=timestamp, type=kind)
         assert counted["accepted"] == len(accepted) == len(pairs) - counted["suppressed"]
-        revision, held = self.revision(), {row[:2] for row in self.remaining()}
-        self.rows |= {Row(*pair, revision) for pair in accepted - held}
-        self.sent.append((pairs, timestamp))
+        new = {(*pair, timestamp, kind) for pair in accepted} - {r[:4] for r in self.remaining()}
+        assert counted["stored"] == len(new)
+        # Not the arrival that was stored: only its order may count.
+        revision, arrived = self.revision(), time.time()
+        self.rows |= {Row(*event, revision, arrived) for event in new}
+        self.sent.append((pairs, timestamp, kind))
 
     def erase(self, subjects, concerns, **body):
         self.lab.post("/v1/erasures", body)

@@ -108,7 +108,7 @@ def test_an_anonymous_history_is_personal_and_is_not_stored(shop):
     assert shop.get("/v1/model") == before
 
 
-@pytest.mark.parametrize("body", [{}, {"user_id": "u", "history": []}, {"user_id": "u", "n": 0}])
+@pytest.mark.parametrize("body", [{}, {"user_id": "u", "history": "a"}, {"user_id": "u", "n": 0}])
 def test_an_unclear_request_gets_a_problem_document(shop, body):
     answer = shop.client.post("/v1/recommendations", json=body)
     assert answer.status_code == answer.json()["status"] == 422

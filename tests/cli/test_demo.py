@@ -17,8 +17,8 @@ def test_the_demo_erases_keeps_serving_and_leaves_a_real_deployment_alone(tmp_pa
         shown = stack.log_text()
         assert demo.poll() is None, shown
         assert "synthetic" in shown
-        assert re.search(r"Before erasing user u1\. Personal.*After.*u1\. Popular", shown, re.S)
-        assert shown.count("the same") == 4
+        assert re.search(r"u1 arrives\. Personal.*They click.*After.*u1\. Popular", shown, re.S)
+        assert shown.count("the same") == 5
 
         url = re.search(r"(http\S+)/dashboard", shown)[1]
         assert f"{url}/privacy#" in shown

@@ -29,6 +29,17 @@ def test_the_figures_are_those_of_the_lists_that_the_api_serves(unlearnd, shop, 
     assert report["by_activity"][0]["max_history"] == 0
 
 
+def test_another_cutoff_with_mrr_beside_popularity(unlearnd, shop, tmp_path):
+    held_out = [
+        ("stranger", shop.items_for("stranger")[2]),
+        ("user-1", shop.items_for("user-1")[5]),
+    ]
+    report = unlearnd.json("evaluate", write_pairs(tmp_path / "test.csv", held_out), "--at", 5)
+    assert (report["hit_rate@5"], report["mrr@5"]) == pytest.approx((1 / 2, 1 / 3 / 2))
+    alone = unlearnd.json("evaluate", write_pairs(tmp_path / "one.csv", held_out[:1]), "--at", 5)
+    assert alone["popularity"]["mrr@5"] == pytest.approx(1 / 3)
+
+
 def test_evaluating_on_the_training_file_gets_a_warning(unlearnd, shop, tmp_path):
     output = unlearnd.run("evaluate", write_pairs(tmp_path / "train.csv", synthetic_pairs()[:30]))
     assert "holds 30 of these interactions" in output.err

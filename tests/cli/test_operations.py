@@ -1,6 +1,6 @@
 def test_status_shows_the_release_and_each_shard(unlearnd, shop):
     model, text = shop.get("/v1/model"), unlearnd.run("status").out
-    assert f"Release 1 (svd): 60 users, {model['interactions']} interactions" in text
+    assert f"Release 1 (mix): 60 users, {model['interactions']} interactions" in text
     assert all(shard["digest"][:12] in text for shard in model["shards"])
 
 

@@ -16,4 +16,4 @@ def test_a_title_reaches_the_terminal_as_text(unlearnd, shop):
 
 def test_before_any_training_the_error_says_what_to_do(unlearnd, sqlite_lab):
     assert "unlearnd train" in unlearnd.error("recommend", "user-1")
-    assert "either a user id or --history" in unlearnd.error("recommend")
+    assert "a user id, --history or both" in unlearnd.error("recommend")

@@ -4,23 +4,33 @@ import numpy as np
 import pytest
 
 from app.core.recipe import Recipe
+from app.services.training.rebuilds import RebuildOptions
 from tests.support.data import real_data
 from tests.support.quality import CASES, quality
-
-
-def read(name, every_nth_user=1):
-    train, test = CASES[name].read(real_data(CASES[name].folder).parent)
-    return train, test.of_users(np.arange(len(test.user_ids)) % every_nth_user == 0)
+from tests.support.splits import read_split
 
 
 def test_ten_shards_of_movielens_1m_match_unsharded_models():
-    result = quality(*read("ml-1m"), Recipe(shards=10))
+    result = quality(*read_split(real_data("ml-1m")), Recipe(shards=10, model="svd"))
     assert result.ndcg >= 0.355
     assert result.recall >= 0.246
 
 
-@pytest.mark.parametrize(("name", "every_nth_user"), [("ml-100k", 2), ("ml-1m-thinned", 10)])
-def test_the_logistic_combiner_is_well_above_the_mean(name, every_nth_user):
-    train, test = read(name, every_nth_user)
-    logistic = quality(train, test, Recipe(shards=10))
-    assert logistic.ndcg > 1.03 * quality(train, test, Recipe(shards=10, combiner="mean")).ndcg
+@pytest.mark.parametrize(
+    ("name", "training_share", "every_nth_user"), [("ml-100k", 1, 2), ("ml-1m", 0.1, 10)]
+)
+@pytest.mark.parametrize("model", ["mix", "svd"])
+def test_the_logistic_combiner_is_well_above_the_mean(model, name, training_share, every_nth_user):
+    train, test = read_split(real_data(name))
+    train = train.select(np.random.default_rng(0).random(train.interactions) < training_share)
+    test = test.of_users(np.arange(len(test.user_ids)) % every_nth_user == 0)
+    logistic, mean = (
+        quality(train, test, Recipe(10, model=model, combiner=combiner)).ndcg
+        for combiner in ("logistic", "mean")
+    )
+    assert logistic > 1.03 * mean
+
+
+@pytest.mark.parametrize(("name", "least"), [("ml-1m-next", 0.18), ("ml-100k by date", 1.05)])
+def test_the_default_uses_order_and_trends(name, least):
+    assert CASES[name].score(real_data(CASES[name].folder).parent, RebuildOptions()) >= least

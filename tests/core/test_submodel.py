@@ -10,7 +10,7 @@ import torch
 
 from app.core.models import MODELS
 from app.core.pipeline import evaluate, train_all
-from app.core.probes import held_out, probe_users
+from app.core.probes import probe_users
 from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.submodel import train_sub_model
@@ -77,10 +77,9 @@ def test_an_empty_shard_gives_an_empty_sub_model(recipe):
     assert (empty.item_ids, empty.counts.tolist(), empty.weights) == ((), [], {})
 
 
-def test_an_item_that_is_only_held_out_is_listed_and_counted_but_not_trained_on():
+def test_an_item_that_is_only_held_out_is_listed_and_counted_but_not_trained_on(recipe):
     rows = Rows.from_pairs([(f"u{n // 5}", f"i{n}") for n in range(200)])
-    recipe = Recipe(shards=1)
-    hidden = rows.indices[held_out(rows, probe_users(rows, recipe), recipe.seed)]
+    hidden = rows.indices[MODELS[recipe.model].held_out(rows, probe_users(rows, recipe), recipe)]
     sub_model = train_sub_model(rows, recipe)
     assert len(hidden) > 0
     assert sub_model.item_ids == rows.item_ids

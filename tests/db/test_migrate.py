@@ -13,7 +13,7 @@ from app.db.database import Database
 from app.db.identities import find_similar
 from app.db.migrate import alembic_config, migrate
 from app.db.state import read_state
-from app.db.tables import items, metadata, users
+from app.db.tables import imports, interactions, items, metadata, users
 from app.errors import ConflictError
 from tests.support.servers import postgres_database
 
@@ -45,9 +45,9 @@ def drift(database):
 def definitions(database):
     with database.read() as db:
         found = db.exec_driver_sql(DEFINITIONS[db.dialect.name]).all()
-    # SQLite puts an added column on the line of the one before.
+    # SQLite puts an added column on the line of the one before, and quotes a renamed table.
     return {
-        (table, line.strip(" \t,)"))
+        (table, line.strip(" \t,)").replace(f'"{table}"', table))
         for table, sql in found
         for line in re.split(r"\n|, (?=\w+ [A-Z]{3})", sql)
         if table != "alembic_version"
@@ -75,6 +75,25 @@ def test_a_database_of_the_first_version_keeps_its_rows(new_database):
         assert db.execute(select(items.c.id, items.c.row_count)).all() == [("film", 3)]
         assert read_state(db).users == 2
         assert find_similar(db, users, {"éva", "Bo"}) == {" ÉVA", "bo"}
+
+
+def test_a_pairs_released_rows_become_one_event_and_keep_their_batches(new_database):
+    database, columns = new_database(), interactions.c["item_key", "batch", "value", "timestamp"]
+    rows = [(1, 1, 5, 100), (1, 2, 2, 900), (1, 3, 9, None), (2, 2, None, None)]
+    with database.write() as db:
+        command.upgrade(alembic_config(db), "0002")
+        db.execute(imports.insert().values(batch=3, expires_at=0))
+        for row in rows:
+            db.execute(
+                interactions.insert()
+                .inline()
+                .values(user_key=1, **dict(zip(columns.keys(), row, strict=True)))
+            )
+    migrate(database)
+    with database.read() as db:
+        found = db.execute(select(*columns).order_by("item_key", "batch")).all()
+    # The third is of an import that never committed.
+    assert found == [(1, 1, 5, 900), (1, 2, 5, 900), *rows[2:]]
 
 
 def test_a_column_that_no_migration_knows_counts_as_drift(new_database):

@@ -10,12 +10,18 @@ from app.formats.table_rows import rows_of
 
 def read_split(folder: Path, test_users: int | None = None) -> tuple[Rows, Rows]:
     """The training rows, and the test rows of every user or of a fixed sample of `test_users`."""
-    train, test = _read_rows(folder / "train.csv"), _read_rows(folder / "test.csv")
+    train, test = (read_rows(csv_file(folder, name)) for name in ("train", "test"))
     if test_users is None:
         return train, test
     ranks = hash_ids(test.user_ids, 0, "test-users").argsort().argsort()
     return train, test.of_users(ranks < test_users)
 
 
-def _read_rows(path: Path) -> Rows:
+def csv_file(folder: Path, name: str) -> Path:
+    """Packed or not."""
+    plain = folder / f"{name}.csv"
+    return plain if plain.exists() else folder / f"{name}.csv.gz"
+
+
+def read_rows(path: Path) -> Rows:
     return rows_of(read_interactions(path).table)

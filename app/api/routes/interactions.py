@@ -9,7 +9,7 @@ from app.api.context import Context
 from app.api.fields import NO_NUL, Body, Id, Moment, example
 from app.config.limits import MAX_BATCH, MAX_TITLE_LENGTH
 from app.services.data.catalogue import Catalogued, update_catalogue
-from app.services.data.events import SCHEMA
+from app.services.data.events import SCHEMA, EventType
 from app.services.data.ingest import Ingested, ingest
 
 router = APIRouter(tags=["Data"])
@@ -19,9 +19,13 @@ class Interaction(Body):
     user_id: Id
     item_id: Id
     value: float | None = Field(
-        None, allow_inf_nan=False, strict=True, description="Kept for export. Models ignore it."
+        None,
+        allow_inf_nan=False,
+        strict=True,
+        description="Under `mix`, 0 is no sign of taste, and less is a dislike.",
     )
-    timestamp: Moment | None = None
+    timestamp: Moment | None = Field(None, description="Without it, its arrival orders the event.")
+    type: EventType | None = Field(None, description="A short label, such as view or dislike.")
 
 
 class Interactions(Body):
@@ -50,7 +54,11 @@ class CatalogueItems(Body):
 def add_interactions(context: Context, body: Interactions) -> Ingested:
     """Store all of them or none. Sending them twice is harmless."""
     rows = [
-        {**vars(event), "timestamp": event.timestamp.timestamp() if event.timestamp else None}
+        {
+            **vars(event),
+            "timestamp": event.timestamp.timestamp() if event.timestamp else None,
+            "type": event.type or None,
+        }
         for event in body.interactions
     ]
     outcome = ingest(context.deployment, pa.Table.from_pylist(rows, SCHEMA))

@@ -7,12 +7,13 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.api.access import needs
 from app.api.context import Context
-from app.api.fields import MAX_NUMBER, NO_NUL, Body, Id, Text, exactly_one, example
+from app.api.fields import MAX_NUMBER, NO_NUL, Body, Id, Text, example
 from app.config.limits import MAX_HISTORY, MAX_ID_LENGTH, MAX_N
 from app.services.lists.recommend import ListRequest, Recommendations
 
 PATH = "/v1/recommendations"
 SCOPE: Final = "recommend"
+INCLUDE_SEEN = "Seen items may be listed. A disliked one never is."
 
 router = APIRouter(tags=["Recommendations"], dependencies=[needs(SCOPE)])
 
@@ -27,15 +28,20 @@ class RecommendationRequest(Body):
     )
 
     user_id: Id | None = None
-    history: ItemIds | None = Field(None, description="An anonymous visitor's items. Not stored.")
+    history: ItemIds | None = Field(
+        None,
+        description="Oldest first, and not stored. With `user_id`, it follows the stored events.",
+    )
     n: int = Field(10, ge=1, le=MAX_N, strict=True)
     offset: int = Field(0, ge=0, le=MAX_NUMBER, strict=True)
     exclude: ItemIds | None = None
     candidates: ItemIds | None = Field(None, description="Rank only these items.")
+    include_seen: bool = Field(False, strict=True, description=INCLUDE_SEEN)
 
     @model_validator(mode="after")
     def _for_one_person(self) -> Self:
-        exactly_one(self, "user_id", "history")
+        if self.user_id is None and self.history is None:
+            raise ValueError("give user_id, history or both")
         return self
 
 
@@ -43,6 +49,7 @@ class UserQuery(BaseModel):
     user_id: Text = Field(examples=["u-17"])
     n: int = Field(10, ge=1, le=MAX_N)
     offset: int = Field(0, ge=0, le=MAX_NUMBER)
+    include_seen: bool = Field(False, description=INCLUDE_SEEN)
     # No limit of its own: the server takes no URL long enough for MAX_HISTORY of them.
     exclude: list[IdOrBlank] = Field(
         default_factory=list,
@@ -53,16 +60,28 @@ class UserQuery(BaseModel):
 
 @router.get(PATH, response_model=Recommendations)
 async def get_recommendations(context: Context, query: Annotated[UserQuery, Query()]) -> Response:
-    """The best items that the user has not seen. An unknown or erased user gets popular ones."""
-    request = ListRequest(query.user_id, n=query.n, offset=query.offset, exclude=query.exclude)
+    """The best items for the user. An unknown or erased user gets those wanted now."""
+    request = ListRequest(
+        query.user_id,
+        n=query.n,
+        offset=query.offset,
+        exclude=query.exclude,
+        include_seen=query.include_seen,
+    )
     return await _answer(context, request)
 
 
 @router.post(PATH, response_model=Recommendations)
 async def query_recommendations(context: Context, body: RecommendationRequest) -> Response:
-    """The same for a user or an anonymous history, with items to leave out or to choose from."""
+    """The same for a user, a history or both, with items to leave out or to choose from."""
     request = ListRequest(
-        body.user_id, body.history or (), body.n, body.offset, body.exclude or (), body.candidates
+        body.user_id,
+        body.history or (),
+        body.n,
+        body.offset,
+        body.exclude or (),
+        body.candidates,
+        body.include_seen,
     )
     return await _answer(context, request)
 

@@ -1,53 +1,46 @@
 """Stage III: how the sub-models' scores become one score."""
 
-import numpy as np
-from numpy.typing import NDArray
-
 from app.core.alignment import aligned
 from app.core.combine.attention import Attention
-from app.core.combine.base import Combiner, Sample, Scorer
+from app.core.combine.base import Combiner, Probes, ProfileScorer
 from app.core.combine.logistic import Logistic
 from app.core.combine.mean import Mean
-from app.core.ensemble import Ensemble, Histories
+from app.core.combine.mixing import Mixing
+from app.core.combine.over_pairs import OverPairs
+from app.core.ensemble import Ensemble
 from app.core.models.base import Weights
-from app.core.probes import held_out
+from app.core.models.mix.part import Earlier
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
 from app.core.threads import one_thread
 
 COMBINERS: dict[str, Combiner] = {
-    "logistic": Logistic(),
-    "attention": Attention(),
-    "mean": Mean(),
+    "logistic": OverPairs(Logistic()),
+    "attention": OverPairs(Attention()),
+    "mean": OverPairs(Mean()),
+}
+# By model and combiner: those that add the sub-models up before they score.
+SUMMING: dict[tuple[str, str], Combiner] = {
+    ("svd", "logistic"): OverPairs(Logistic(pooled=True)),
+    ("mix", "logistic"): Mixing(),
 }
 
 
 def fit_combiner(
-    ensemble: Ensemble, probes: Rows, probe_shards: Indices, recipe: Recipe
+    ensemble: Ensemble,
+    probes: Rows,
+    probe_shards: Indices,
+    recipe: Recipe,
+    earlier: Earlier | None = None,
 ) -> Weights:
     """Fit on the probe users' full histories; `probe_shards` is parallel to `probes.user_ids`."""
     one_thread()
-    sample = _sample(ensemble, probes, probe_shards, recipe.seed)
-    if not len(sample.seen):
-        return {}
-    return aligned(COMBINERS[recipe.combiner].fit(ensemble, sample, recipe.seed))
+    return aligned(_combiner(recipe).fit(ensemble, Probes(probes, probe_shards), recipe, earlier))
 
 
-def make_scorer(ensemble: Ensemble, weights: Weights, recipe: Recipe) -> Scorer:
-    return COMBINERS[recipe.combiner if weights else "mean"].scorer(ensemble, aligned(weights))
+def make_scorer(ensemble: Ensemble, weights: Weights, recipe: Recipe) -> ProfileScorer:
+    return _combiner(recipe).scorer(ensemble, aligned(weights), recipe)
 
 
-def _sample(ensemble: Ensemble, probes: Rows, probe_shards: Indices, seed: int) -> Sample:
-    users, owners = len(probes.user_ids), probes.row_users
-    items = ensemble.locate(probes.item_ids)[probes.indices]
-    hidden = held_out(probes, np.arange(users), seed)
-    parts = [~hidden & (items >= 0), hidden & (items >= 0)]
-    usable = np.all([np.bincount(owners[part], minlength=users) > 0 for part in parts], axis=0)
-
-    def histories(part: NDArray[np.bool_]) -> Histories:
-        keep = part & usable[owners]
-        lengths = np.bincount(owners[keep], minlength=users)[usable]
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
-        return Histories(items[keep], offsets, np.asarray(probe_shards, np.int64)[usable])
-
-    return Sample(*map(histories, parts))
+def _combiner(recipe: Recipe) -> Combiner:
+    return SUMMING.get((recipe.model, recipe.combiner), COMBINERS[recipe.combiner])

@@ -9,8 +9,8 @@ import torch
 from torch.nn.functional import pad, softplus
 
 from app.core.combine.base import Sample, Scorer
-from app.core.combine.evidence import Floats
 from app.core.ensemble import Ensemble, Histories
+from app.core.events import Floats
 from app.core.models.adam import minimise
 from app.core.models.base import Weights
 from app.core.rows import Indices

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.core.ensemble import Histories
+from app.core.events import Floats
 from app.core.rows import Indices
 from app.core.selection import best_columns
-
-Floats = NDArray[np.float32]
 
 SHORTLIST = 200
 SEEN = -1e30
@@ -42,3 +40,10 @@ def pick(scores: Floats, items: Indices) -> Floats:
     if len(items) == 1:
         return scores.take(items)
     return scores[np.arange(len(items))[:, None], items]
+
+
+def squashed(logits: Floats) -> Floats:
+    """Into (0, 1). Unlike a sigmoid, it does not round the best items into a tie."""
+    centred = logits - np.add.reduce(logits) / len(logits)
+    scores: Floats = 0.5 + 0.5 * (centred / (1 + np.abs(centred)))
+    return scores

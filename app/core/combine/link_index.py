@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.combine.evidence import Floats
 from app.core.ensemble import Ensemble, Histories
+from app.core.events import Floats
 from app.core.models.links import ranges
 
 # A long history reads the links of its rarest items, which say the most and cost the least.

@@ -1,27 +1,33 @@
 """Logistic regression over the sub-models' scores, which reorders a shortlist for each history."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
 from app.core.combine.base import Sample, Scorer
-from app.core.combine.evidence import SEEN, Evidence, Floats, pick
+from app.core.combine.evidence import SEEN, Evidence, pick, squashed
 from app.core.combine.pooled_evidence import PooledEvidence
-from app.core.combine.pooling import pool
 from app.core.combine.regression import fit_coefficients
 from app.core.combine.shard_evidence import ShardEvidence
 from app.core.ensemble import Ensemble, Histories
+from app.core.events import Floats
 from app.core.models.base import Weights
-from app.core.models.svd import Svd
+from app.core.models.pooling import pool
 
 CELLS_A_BLOCK = 1_000_000
 
 
+@dataclass(frozen=True)
 class Logistic:
+    # Whether the sub-models' item vectors are factors of Gram matrices, which add up.
+    pooled: bool = False
+
     def fit(self, ensemble: Ensemble, sample: Sample, seed: int) -> Weights:
-        weights = pool(ensemble, seed) if isinstance(ensemble.model, Svd) else {}
+        weights = pool(ensemble, seed) if self.pooled else {}
         if weights and not len(weights["power"]):
             return {}
-        evidence = _evidence(ensemble, weights)
+        evidence = self._evidence(ensemble, weights)
         block = max(CELLS_A_BLOCK // len(ensemble.item_ids), 1)
         blocks = [
             _examples(evidence, sample, start, start + block)
@@ -32,7 +38,7 @@ class Logistic:
         return weights | {"coefficients": fit_coefficients(features, chosen, available, prior)}
 
     def scorer(self, ensemble: Ensemble, weights: Weights) -> Scorer:
-        evidence = _evidence(ensemble, weights)
+        evidence = self._evidence(ensemble, weights)
         coefficients = weights["coefficients"].numpy()[:, None]
 
         def score(history: Histories) -> Floats:
@@ -42,14 +48,13 @@ class Logistic:
             items = shortlist.items[0]
             logits = np.add.reduce(coefficients * shortlist.features[0])
             scores -= scores[items[-1]] if len(items) < len(scores) else 0
-            scores[items] = 0.5 + 0.5 * _soft_sign(logits - np.add.reduce(logits) / len(logits))
+            scores[items] = squashed(logits)
             return scores
 
         return score
 
-
-def _evidence(ensemble: Ensemble, weights: Weights) -> Evidence:
-    return PooledEvidence(ensemble, weights) if "power" in weights else ShardEvidence(ensemble)
+    def _evidence(self, ensemble: Ensemble, weights: Weights) -> Evidence:
+        return PooledEvidence(ensemble, weights) if self.pooled else ShardEvidence(ensemble)
 
 
 def _examples(
@@ -66,9 +71,3 @@ def _examples(
         torch.from_numpy(pick(votes, shortlist.items)),
         torch.from_numpy(pick(shortlist.retrieval, shortlist.items) > SEEN),
     )
-
-
-def _soft_sign(logits: Floats) -> Floats:
-    """Into (−1, 1). Unlike a sigmoid, it does not round the best items into a tie."""
-    squashed: Floats = logits / (1 + np.abs(logits))
-    return squashed

@@ -6,15 +6,13 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from app.core.combine.evidence import Floats, Shortlist, best_items, pick
+from app.core.combine.evidence import Shortlist, best_items, pick
 from app.core.combine.link_index import LinkIndex
-from app.core.combine.pooling import item_scale
 from app.core.ensemble import Ensemble, Histories
+from app.core.events import Floats
 from app.core.models.base import Weights
+from app.core.models.pooling import item_scale, shrinkage
 
-# The ridge penalty follows the data: it is a share of the eigenvalue at this rank.
-RIDGE_RANK = 10
-RIDGE = 0.3
 BROAD_DIMENSIONS = 12
 SCORE_FLOOR = 0.2
 LINK_FLOOR = 0.05
@@ -38,7 +36,7 @@ class PooledEvidence:
 
     def __init__(self, ensemble: Ensemble, pooled: Weights) -> None:
         self._pooled_items, power = pooled["items"].numpy(), pooled["power"]
-        self._shrinkage = (power / (power + RIDGE * power[: RIDGE_RANK + 1][-1])).numpy()
+        self._shrinkage = shrinkage(power).numpy()
         scale = item_scale(ensemble, self._pooled_items)
         # The items outside the pool share a last vector, of zeros.
         self._vector_of = np.full(len(ensemble.item_ids), len(self._pooled_items))

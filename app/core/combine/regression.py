@@ -7,9 +7,13 @@ NEWTON_STEPS = 7
 
 
 def fit_coefficients(
-    features: torch.Tensor, chosen: torch.Tensor, available: torch.Tensor, prior: torch.Tensor
+    features: torch.Tensor,
+    chosen: torch.Tensor,
+    available: torch.Tensor,
+    prior: torch.Tensor,
+    strength: float = PRIOR_STRENGTH,
 ) -> torch.Tensor:
-    """Maximise Σ chosen · log softmax(w · features) − PRIOR_STRENGTH ‖w − prior‖² / 2.
+    """Maximise Σ chosen · log softmax(w · features) − strength ‖w − prior‖² / 2.
 
     `features` is users × features × places. `chosen` and `available` are users × places, and each
     user has an available place. The softmax runs over a user's available places, so it needs no
@@ -18,7 +22,7 @@ def fit_coefficients(
     features, chosen, prior = features.double(), chosen.double(), prior.double()
     totals = chosen.sum(dim=1, keepdim=True)
     flat = features.transpose(0, 1).flatten(1)
-    penalty = PRIOR_STRENGTH * torch.eye(len(prior), dtype=torch.float64)
+    penalty = strength * torch.eye(len(prior), dtype=torch.float64)
     coefficients = prior.clone()
     for _ in range(NEWTON_STEPS):
         logits = (coefficients @ flat).view_as(chosen).masked_fill(~available, -torch.inf)

@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
-from app.core.combine.evidence import Floats, Shortlist, best_items, pick
+from app.core.combine.evidence import Shortlist, best_items, pick
 from app.core.ensemble import Ensemble, Histories
+from app.core.events import Floats
 
 OWN_SHARD_SHARE = 0.2
 

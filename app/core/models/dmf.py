@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import normalize
 
 from app.core.models.adam import minimise
-from app.core.models.base import Weights
+from app.core.models.base import PairModel, Weights
 from app.core.models.gradients import dots, product
 from app.core.models.matrix import Matrix
 from app.core.models.spectrum import leading_directions
@@ -19,7 +19,7 @@ SINGULAR_FLOOR = 1e-3
 
 
 @dataclass(frozen=True)
-class Dmf:
+class Dmf(PairModel):
     """Minimises Σ (1 + alpha x) (x − cos(user, item))² over all cells x of the matrix."""
 
     dimensions: int = 64

@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import softplus
 
 from app.core.models.adam import minimise
-from app.core.models.base import Weights
+from app.core.models.base import PairModel, Weights
 from app.core.models.gradients import dots, product
 from app.core.models.matrix import Matrix
 from app.core.models.spectrum import leading_directions
@@ -17,7 +17,7 @@ INITIAL_SCORE = 4.0
 
 
 @dataclass(frozen=True)
-class LightGcn:
+class LightGcn(PairModel):
     """Three layers, in which only the items have free vectors, so that no user has a weight.
 
     With Â the normalised graph and E the items' layer 0, the users' layer 0 is zero. Items are then

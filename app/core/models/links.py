@@ -63,13 +63,13 @@ def ranges(starts: Indices, lengths: Indices) -> Indices:
 
 def _window(rows: Rows, budget: int) -> int:
     """The widest window that fits the budget, or 0 for no links."""
-    if not _is_sparse(len(rows.user_ids), len(rows.item_ids), rows.interactions):
+    if not is_sparse(len(rows.user_ids), len(rows.item_ids), rows.interactions):
         return 0
     lengths = rows.lengths
     fitting = (w for w in WINDOWS if 0 < (lengths * np.minimum(lengths - 1, w)).sum() <= budget)
     return next(fitting, 0)
 
 
-def _is_sparse(users: int, items: int, interactions: int) -> bool:
+def is_sparse(users: int, items: int, interactions: int) -> bool:
     few = min(SPARSE_USERS_AN_ITEM * items, SPARSE_ITEMS_A_USER * users)
     return interactions < max(SPARSE_DENSITY * users * items, few)

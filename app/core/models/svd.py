@@ -9,14 +9,16 @@ F Fᵀ approximates the Gram matrix Xᵀ D² X. Gram matrices add up over shards
 combiner relies on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch.nn.functional import embedding_bag
 
-from app.core.models.base import Weights
+from app.core.models.base import PairModel, Weights
 from app.core.models.links import count_links
 from app.core.models.matrix import Matrix
+from app.core.recipe import Recipe
 from app.core.rows import Rows
 
 USER_DAMPING = 0.4
@@ -32,23 +34,35 @@ POWER_ITERATIONS = 3
 
 
 @dataclass(frozen=True)
-class Svd:
+class Svd(PairModel):
     shards: int = 1
+    rank_in_all: int = RANK_IN_ALL
+
+    def following(self, recipe: Recipe) -> Self:
+        return replace(self, shards=recipe.shards)
 
     def fit(self, rows: Rows, seed: int, device: str) -> Weights:
         generator = torch.Generator().manual_seed(seed)
-        rank = min(max(RANK_IN_ALL // self.shards, MIN_RANK), MAX_RANK)
+        weights = self.factorise(rows, generator)
+        return weights | count_links(rows, LINKS_IN_ALL // self.shards, generator)
+
+    def factorise(
+        self, rows: Rows, generator: torch.Generator, values: torch.Tensor | None = None
+    ) -> Weights:
+        """`values`, parallel to `rows.indices`, stand in for the ones of X."""
+        rank = min(max(self.rank_in_all // self.shards, MIN_RANK), MAX_RANK)
         by_user = Matrix.from_rows(rows)
         by_item = by_user.transposed
+        item_values = None if values is None else values[by_user.by_column]
         user_scale = by_user.lengths[:, None] ** -USER_DAMPING
         item_scale = (by_item.lengths[:, None] + 1) ** -ITEM_DAMPING
 
         width = min(rank + OVERSAMPLING, by_user.height, by_item.height)
         basis = torch.randn(by_user.height, width, generator=generator)
         for _ in range(POWER_ITERATIONS):
-            items = (by_item @ (user_scale * basis)).mul_(item_scale**2)
-            basis = torch.linalg.qr(user_scale * (by_user @ items)).Q
-        items = by_item @ (user_scale * basis)
+            items = by_item.times(user_scale * basis, item_values).mul_(item_scale**2)
+            basis = torch.linalg.qr(user_scale * by_user.times(items, values)).Q
+        items = by_item.times(user_scale * basis, item_values)
         scaled = items * item_scale
         power, rotation = torch.linalg.eigh((scaled.T @ scaled).double())
         power, rotation = power.flip(0)[:rank].float(), rotation.flip(1)[:, :rank].float()
@@ -58,7 +72,7 @@ class Svd:
             "items": items @ rotation,
             "history_scale": item_scale[:, 0] ** 2,
             "shrinkage": 1 / (power.clamp(min=0) + ridge),
-        } | count_links(rows, LINKS_IN_ALL // self.shards, generator)
+        }
 
     def embed(self, weights: Weights, indices: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
         summed = embedding_bag(

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import torch
 
-from app.core.models.base import Weights
+from app.core.models.base import PairModel, Weights
 from app.core.models.matrix import Matrix
 from app.core.models.spectrum import leading_directions
 from app.core.rows import Rows
@@ -15,7 +15,7 @@ TINY = 1e-20
 
 
 @dataclass(frozen=True)
-class Wmf:
+class Wmf(PairModel):
     """Minimises Σ (1 + alpha x) (x − u · v)² over all cells x, plus λ (Σ ‖u‖² + Σ ‖v‖²)."""
 
     factors: int = 64

@@ -20,6 +20,10 @@ from app.services.deployment import Deployment
 from app.services.training.rebuilds import Rebuild, list_rebuilds
 
 RELEASES_SHOWN = 10
+MIX_IS_AVAILABLE = (
+    "The model mix is available, which also learns from order and trends. Try it with"
+    " `unlearnd backtest --model mix`, and switch with `unlearnd train --model mix`."
+)
 
 
 class Model(BaseModel):
@@ -73,6 +77,7 @@ class Stored(BaseModel):
 
 class Status(BaseModel):
     problems: list[DeploymentProblem] = Field(description="Worst first.")
+    notices: list[str] = Field(description="What is worth knowing, though nothing is wrong.")
     model: Model
     stored: Stored
     open_erasures: int = Field(description="Not completed, failed ones included.")
@@ -126,11 +131,13 @@ def read_status(deployment: Deployment) -> Status:
         )
         recent = select(*(releases.c[name] for name in Release.model_fields))
         rows = db.scalar(select(func.sum(items.c.row_count))) or 0
+        model = describe_model(current_manifest(db))
         return Status(
+            notices=[MIX_IS_AVAILABLE] if model.recipe and model.recipe.model == "svd" else [],
             problems=find_problems(db, rebuild),
             stored=Stored(users=read_state(db).users, interactions=rows),
             queues=dict.fromkeys(queue.QUEUES, 0) | dict(depths.all()),
-            model=describe_model(current_manifest(db)),
+            model=model,
             open_erasures=unfinished[0],
             failed_erasures=unfinished[1],
             oldest_open_erasure_seconds=_age(unfinished[2]),

@@ -1,15 +1,23 @@
-"""Incoming interactions as arrays, and the rule that merges repeats."""
+"""Incoming events as arrays."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import AfterValidator, Field
 
-from app.core.rows import Indices
+from app.config.limits import MAX_TYPE_LENGTH
 
 Numbers = NDArray[np.float64]
+
+# Trimmed and in lower case, as the types of a file are.
+EventType = Annotated[
+    str,
+    Field(max_length=MAX_TYPE_LENGTH, pattern=r"^[^\x00]*$"),
+    AfterValidator(lambda label: label.strip().lower()),
+]
 
 SCHEMA = pa.schema(
     {
@@ -17,12 +25,13 @@ SCHEMA = pa.schema(
         "item_id": pa.string(),
         "value": pa.float64(),
         "timestamp": pa.float64(),
+        "type": pa.string(),
     }
 )
 
 
 @dataclass(frozen=True)
-class Events:
+class SentEvents:
     """`users` and `items` are positions in the id lists. NaN stands for a missing number."""
 
     user_ids: pa.Array
@@ -31,6 +40,7 @@ class Events:
     items: NDArray[np.int32]
     values: Numbers
     timestamps: Numbers
+    types: pa.Array
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
@@ -43,6 +53,7 @@ class Events:
             items.indices.to_numpy(),
             table["value"].to_numpy(),
             table["timestamp"].to_numpy(),
+            table["type"].combine_chunks(),
         )
 
     def __len__(self) -> int:
@@ -59,18 +70,5 @@ class Events:
             items.indices.to_numpy(),
             self.values[chosen],
             self.timestamps[chosen],
+            self.types.filter(chosen) if chosen.dtype == np.bool_ else self.types.take(chosen),
         )
-
-
-def merge_repeats(
-    cells: Indices, values: Numbers, timestamps: Numbers
-) -> tuple[Indices, Numbers, Numbers]:
-    """One entry a cell, ascending, with its greatest value and latest time: order cannot matter."""
-    if not len(cells):
-        return cells, values, timestamps
-    order = np.argsort(cells)
-    cells, values, timestamps = cells[order], values[order], timestamps[order]
-    starts = np.flatnonzero(np.diff(cells, prepend=-1))
-    if len(starts) == len(cells):
-        return cells, values, timestamps
-    return cells[starts], np.fmax.reduceat(values, starts), np.fmax.reduceat(timestamps, starts)

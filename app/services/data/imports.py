@@ -15,7 +15,7 @@ from app.db.state import next_revision, read_state
 from app.db.tables import erasures, imports, interactions, users
 from app.errors import ConflictError
 from app.services import audit
-from app.services.data.events import Events
+from app.services.data.events import SentEvents
 from app.services.data.ingest import Ingested, store_events
 from app.services.deployment import Deployment
 
@@ -32,7 +32,7 @@ def import_table(
     progress: Callable[[int], object] = lambda rows: None,
 ) -> Ingested:
     database = deployment.database
-    events = Events.from_table(table)
+    events = SentEvents.from_table(table)
     with database.write() as db:
         batch = next_revision(db)
         db.execute(imports.insert().values(batch=batch, expires_at=Clock() + LEASE_SECONDS))
@@ -48,7 +48,9 @@ def import_table(
                 if (revision := read_state(db).revision) != keys_revision:
                     # It may have been an erasure, which deletes items.
                     item_keys, keys_revision = {}, revision
-                stored = store_events(db, deployment.keyring, chunk, batch, item_keys)
+                stored = store_events(
+                    db, deployment.keyring, chunk, batch, item_keys, by_arrival=False
+                )
             written += stored.rows
             dropped += stored.suppressed
             changed_users += stored.changed_users
@@ -81,8 +83,8 @@ def discard_dead_imports(deployment: Deployment) -> None:
         _abandon(deployment, batch)
 
 
-def _chunks(events: Events) -> Iterator[Events]:
-    """Each user's rows stay in one chunk, where their repeats are merged."""
+def _chunks(events: SentEvents) -> Iterator[SentEvents]:
+    """Each user's rows stay in one chunk, where an event that is there twice is noticed."""
     order = np.argsort(events.users, kind="stable")
     user_ends = np.cumsum(np.bincount(events.users))
     start = 0

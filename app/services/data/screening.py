@@ -7,12 +7,12 @@ from sqlalchemy import Connection, select
 from app.config.keyring import Keyring
 from app.db.sql import among
 from app.db.tables import suppressions
-from app.services.data.events import Events, Numbers
+from app.services.data.events import Numbers, SentEvents
 from app.services.erasure.subjects import SubjectKind
 from app.services.erasure.suppression import cutoffs_of
 
 
-def suppressed(db: Connection, keyring: Keyring, events: Events) -> NDArray[np.bool_]:
+def suppressed(db: Connection, keyring: Keyring, events: SentEvents) -> NDArray[np.bool_]:
     """A mask of the events to drop. Call under the write lock."""
     cutoffs = np.full(len(events), -np.inf)
     user_ids = events.user_ids.to_pylist()
@@ -31,7 +31,9 @@ def _any(db: Connection, kind: SubjectKind) -> bool:
     return bool(db.scalar(select(select(suppressions).where(suppressions.c.kind == kind).exists())))
 
 
-def _pair_cutoffs(db: Connection, keyring: Keyring, events: Events, user_ids: list[str]) -> Numbers:
+def _pair_cutoffs(
+    db: Connection, keyring: Keyring, events: SentEvents, user_ids: list[str]
+) -> Numbers:
     """Hashes only the events of users who have had an interaction erased."""
     digests = keyring.digests("users", user_ids)
     owners = set(

@@ -40,6 +40,7 @@ def load_served(deployment: Deployment) -> Served:
 def recommend_offline(deployment: Deployment, request: ListRequest) -> Recommendations:
     served = load_served(deployment)
     wanted = [] if request.user_id is None else [request.user_id]
-    reading = HistoryReader(deployment.database).read(wanted, served.manifest.generation)
+    generation, timed = served.manifest.generation, served.manifest.recipe.reads_events
+    reading = HistoryReader(deployment.database).read(wanted, generation, timed)
     _, histories = asyncio.run(reading)
     return answer(served, histories.get(request.user_id or ""), request)

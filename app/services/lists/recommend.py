@@ -39,7 +39,7 @@ class Recommendations(TypedDict):
 
 @dataclass(frozen=True)
 class ListRequest:
-    """For a stored user, or else for an anonymous history."""
+    """`history` is oldest first, and follows the stored events of `user_id`."""
 
     user_id: str | None = None
     history: Sequence[str] = ()
@@ -47,6 +47,7 @@ class ListRequest:
     offset: int = 0
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
+    include_seen: bool = False
 
 
 def make_replica(deployment: Deployment) -> Replica:
@@ -103,7 +104,8 @@ class Recommender:
         while True:
             served, ledger_position = replica.served(), replica.ledger_position
             generation = served.manifest.generation if served else 0
-            counters, histories = await self._reader.read(user_ids, generation)
+            timed = served is not None and served.manifest.recipe.reads_events
+            counters, histories = await self._reader.read(user_ids, generation, timed)
             if counters.ledger_position < ledger_position:
                 raise UnavailableError(
                     "The database is behind the erasure ledger, and is catching up."
@@ -119,8 +121,19 @@ class Recommender:
 def answer(served: Served | None, stored: History | None, request: ListRequest) -> Recommendations:
     if served is None:
         return {"items": [], "source": "popular", "release": None}
-    history, shard = stored or (request.history, None)
-    query = Query(history, shard, request.n, request.offset, request.exclude, request.candidates)
+    history = stored or History()
+    query = Query(
+        history.item_ids,
+        history.shard,
+        request.n,
+        request.offset,
+        request.exclude,
+        request.candidates,
+        history.stamps,
+        history.types,
+        request.history,
+        request.include_seen,
+    )
     return _shape(served, served.visible.rank([query])[0])
 
 

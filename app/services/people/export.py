@@ -2,6 +2,7 @@
 
 import io
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -9,6 +10,7 @@ from sqlalchemy import func, select
 
 from app.db.generations import generation_in
 from app.db.rows import COMMITTED
+from app.db.state import Record
 from app.db.tables import catalogue, interactions, items, memberships, probes, suppressions, users
 from app.formats.spreadsheet import write_csv
 from app.services import audit
@@ -16,13 +18,24 @@ from app.services.deployment import Deployment
 from app.services.people.own_erasures import PersonalErasure, erasures_of
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+CSV_HEADER = ("user_id", "record", "item_id", "title", "value", "timestamp", "type", "arrived_at")
+
+
+class HeldEvent(BaseModel):
+    type: str | None
+    value: float | None
+    timestamp: datetime | None
+    arrived_at: datetime | None = Field(description="Null if it is from before that was recorded.")
 
 
 class HeldInteraction(BaseModel):
+    """An item's events, with their greatest value and their latest time."""
+
     item_id: str
     title: str | None
     value: float | None
     timestamp: datetime | None
+    events: list[HeldEvent] = Field(description="Oldest first.")
 
 
 class UserExport(BaseModel):
@@ -47,8 +60,18 @@ class UserExport(BaseModel):
         }
         rows += [[user, fact, None, None, value, None] for fact, value in facts.items()]
         rows += [[user, "erasure", None, None, e.id, _iso(e.accepted_at)] for e in self.erasures]
+        rows = [[*row, None, None] for row in rows]
+        for held in self.interactions:
+            for event in held.events:
+                facts_of_event = (
+                    event.value,
+                    _iso(event.timestamp),
+                    event.type,
+                    _iso(event.arrived_at),
+                )
+                rows.append([user, "event", held.item_id, held.title, *facts_of_event])
         text = io.StringIO()
-        write_csv(("user_id", "record", "item_id", "title", "value", "timestamp"), rows, text)
+        write_csv(CSV_HEADER, rows, text)
         # Without the byte order mark, Excel misreads everything that is not ASCII.
         return "\ufeff" + text.getvalue()
 
@@ -56,20 +79,21 @@ class UserExport(BaseModel):
 def export_user(deployment: Deployment, user_id: str, actor: str | None) -> UserExport:
     """With an actor, the export enters the audit log."""
     key = select(users.c.key).where(users.c.id == user_id).scalar_subquery()
+    event = interactions.c["type", "value", "timestamp"]
     digest = deployment.keyring.digest("users", user_id)
     with deployment.database.snapshot() as db:
         held = db.execute(
             select(
                 items.c.id,
                 catalogue.c.title,
-                func.max(interactions.c.value),
-                func.max(interactions.c.timestamp),
+                *event,
+                func.min(interactions.c.arrived).label("arrived"),
             )
             .select_from(interactions)
             .join(items, items.c.key == interactions.c.item_key)
             .outerjoin(catalogue, catalogue.c.item_key == items.c.key)
             .where(interactions.c.user_key == key, COMMITTED)
-            .group_by(items.c.id, catalogue.c.title)
+            .group_by(items.c.id, catalogue.c.title, *event)
         ).all()
         active = generation_in(db, "active")
         shard = db.scalar(
@@ -86,19 +110,45 @@ def export_user(deployment: Deployment, user_id: str, actor: str | None) -> User
     return UserExport(
         user_id=user_id,
         interactions=[
-            HeldInteraction(
-                item_id=item_id,
-                title=title,
-                value=value,
-                timestamp=None if seconds is None else EPOCH + timedelta(seconds=seconds),
-            )
-            for item_id, title, value, seconds in sorted(held, key=lambda row: row.id)
+            _interaction(list(events)) for _, events in groupby(sorted(held, key=_place), _item_id)
         ],
         shard=shard,
         probe=bool(probe),
         suppression="none" if lifted is None else "lifted" if lifted else "in_force",
         erasures=erasures_of(deployment, user_id),
     )
+
+
+def _item_id(event: Record) -> str:
+    return str(event.id)
+
+
+def _place(event: Record) -> tuple[str, float, str, float]:
+    seconds = event.arrived if event.timestamp is None else event.timestamp
+    return event.id, seconds or 0, event.type or "", event.value or 0
+
+
+def _interaction(rows: list[Record]) -> HeldInteraction:
+    events = [
+        HeldEvent(
+            type=row.type,
+            value=row.value,
+            timestamp=_moment(row.timestamp),
+            arrived_at=_moment(row.arrived),
+        )
+        for row in rows
+    ]
+    return HeldInteraction(
+        item_id=rows[0].id,
+        title=rows[0].title,
+        value=max((event.value for event in events if event.value is not None), default=None),
+        timestamp=max((event.timestamp for event in events if event.timestamp), default=None),
+        events=events,
+    )
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else EPOCH + timedelta(seconds=seconds)
 
 
 def _iso(moment: datetime | None) -> str | None:

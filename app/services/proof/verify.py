@@ -55,7 +55,7 @@ class Verification(BaseModel):
 class _Checked:
     finding: Finding
     sub_model: SubModel
-    probe_pairs: list[tuple[str, str]]
+    probes: Rows
 
 
 def verify(
@@ -128,8 +128,8 @@ def _check_release(
         for shard, result in enumerate(checked)
         if shard in wanted or result.finding.verdict != "equal"
     ]
-    shard_of = {user: shard for shard, c in enumerate(checked) for user, _ in c.probe_pairs}
-    probes = Rows.from_pairs([pair for result in checked for pair in result.probe_pairs])
+    shard_of = {user: shard for shard, c in enumerate(checked) for user in c.probes.user_ids}
+    probes = Rows.joined([result.probes for result in checked])
     weights = fit_combiner(
         Ensemble([result.sub_model for result in checked], manifest.recipe),
         probes,
@@ -161,7 +161,7 @@ def _check_shard(
         # An auditor with no GPU is on another platform, and is told the distance.
         recipe = replace(recipe, device="cpu")
     with deployment.database.snapshot() as db:
-        page = read_shard(db, manifest.generation, entry.shard, entry.revision)
+        page = read_shard(db, manifest.generation, entry.shard, entry.revision, recipe.reads_events)
     rows = page.rows()
     sub_model = (
         model_file.unpack(served) if served and not retrain else train_sub_model(rows, recipe)
@@ -171,12 +171,8 @@ def _check_shard(
         finding = Finding(part=part, verdict="mismatch", reason=reason)
     else:
         finding = _compare(part, entry, served, model_file.pack(sub_model), recipe)
-    pairs = [
-        (rows.user_ids[user], item)
-        for user in probe_users(rows, recipe).tolist()
-        for item in rows.history(user)
-    ]
-    return _Checked(finding, sub_model, pairs)
+    is_probe = np.isin(np.arange(len(rows.user_ids)), probe_users(rows, recipe))
+    return _Checked(finding, sub_model, rows.of_users(is_probe))
 
 
 def _compare(

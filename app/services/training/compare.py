@@ -1,7 +1,7 @@
 """What sharding costs in quality and saves in erasure time, on the operator's own rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import thread_time
 
 import numpy as np
@@ -9,11 +9,12 @@ from pydantic import BaseModel, Field
 
 from app.core import pipeline
 from app.core.hashing import hash_ids
-from app.core.metrics import CUTOFF, UserMetrics, user_metrics
+from app.core.metrics import CUTOFF
 from app.core.partition import partition
 from app.core.recipe import ModelName, Recipe, default_shards
 from app.core.rows import Indices, Rows
 from app.errors import InvalidInputError
+from app.services.training import baselines
 
 TEST_SHARE = 0.2
 SHARD_MULTIPLES = (1, 2, 5)
@@ -45,6 +46,7 @@ class Split:
 
 def split(rows: Rows, test_users: int, seed: int) -> Split:
     """Hold out a random fifth of each user's rows, at least one but never the only one."""
+    rows = rows.liked(Recipe(1))
     lengths, owners = rows.lengths, rows.row_users
     held = np.where(lengths > 1, np.maximum(np.rint(lengths * TEST_SHARE), 1), 0)
     if not held.any():
@@ -54,7 +56,9 @@ def split(rows: Rows, test_users: int, seed: int) -> Split:
     is_test[shuffled] = np.arange(len(owners)) - rows.indptr[owners] < held[owners]
     test = rows.select(is_test)
     ranks = hash_ids(test.user_ids, seed, "test-users").argsort().argsort()
-    return Split(rows.select(~is_test), test.of_users(ranks < test_users))
+    # What is held out is random and not the latest, so the order of the rest would mislead.
+    train = replace(rows, events=None).select(~is_test)
+    return Split(train, test.of_users(ranks < test_users))
 
 
 def compare(
@@ -68,7 +72,8 @@ def compare(
     users = len(data.train.user_ids)
     if max(shard_counts, default=1) > users:
         raise InvalidInputError(f"--shards cannot be more than the file's {users:,} users.")
-    suggested = [min(default_shards(users) * multiple, users) for multiple in SHARD_MULTIPLES]
+    usual = default_shards(next(iter(models), Recipe.model), users, data.train.interactions)
+    suggested = [min(usual * multiple, users) for multiple in SHARD_MULTIPLES]
     counts, models = sorted({1, *(shard_counts or suggested)}), list(dict.fromkeys(models))
     results: list[Result] = []
     progress(0, len(counts) * len(models))
@@ -111,16 +116,5 @@ def _measure(data: Split, assignment: Indices, recipe: Recipe) -> Result:
 
 
 def _popularity(data: Split) -> Result:
-    metrics = _popularity_metrics(data.train, data.test)
+    metrics = baselines.metrics_of(baselines.popularity(data.train), data.train, data.test, CUTOFF)
     return Result(model="popularity", recall=metrics.recall.mean(), ndcg=metrics.ndcg.mean())
-
-
-def _popularity_metrics(train: Rows, test: Rows) -> UserMetrics:
-    order = np.argsort(-np.bincount(train.indices), kind="stable")
-    popular = [train.item_ids[item] for item in order.tolist()]
-    position_of = {user: position for position, user in enumerate(train.user_ids)}
-    lists = []
-    for user in test.user_ids:
-        seen = set(train.history(position_of[user]))
-        lists.append([item for item in popular[: CUTOFF + len(seen)] if item not in seen])
-    return user_metrics(lists, [test.history(user) for user in range(len(test.user_ids))])

@@ -2,32 +2,24 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, Field
 
 from app.core import pipeline
 from app.core.ensemble import NO_SHARD
-from app.core.metrics import CUTOFF, UserMetrics
+from app.core.metrics import CUTOFF
 from app.core.rows import Rows
 from app.db.rows import read_all
 from app.db.state import read_state
 from app.errors import InvalidInputError
 from app.services.deployment import Deployment
 from app.services.lists.offline import load_served
+from app.services.training import baselines
 from app.services.training.assignment import read_assignment
+from app.services.training.quality import Quality
 
 # Where each group of users by history length starts.
 ACTIVITY_STARTS = (0, 1, 5, 20, 50, 200)
-
-
-class Quality(BaseModel, serialize_by_alias=True):
-    users: int
-    recall: float = Field(serialization_alias=f"recall@{CUTOFF}")
-    ndcg: float = Field(serialization_alias=f"ndcg@{CUTOFF}")
-    hit_rate: float = Field(serialization_alias=f"hit_rate@{CUTOFF}")
 
 
 class ShardQuality(Quality):
@@ -40,59 +32,65 @@ class ActivityQuality(Quality):
 
 
 class Report(Quality):
-    coverage: float = Field(serialization_alias=f"coverage@{CUTOFF}")
+    coverage: float
     release: int
     interactions: int
-    # Test interactions that the user's history holds too. No list can contain them.
+    # Test interactions that the user's history holds too.
     already_stored: int
+    # The same users, given the most popular items.
+    popularity: Quality
     by_shard: list[ShardQuality]
     by_activity: list[ActivityQuality]
 
 
 def evaluate(
-    deployment: Deployment, test: Rows, progress: Callable[[int], None] | None = None
+    deployment: Deployment,
+    test: Rows,
+    progress: Callable[[int], None] | None = None,
+    cutoff: int = CUTOFF,
+    include_seen: bool = False,
 ) -> Report:
-    """Every user of `test` counts, and gets the list that the API would give."""
+    """Every user with a like in `test` counts, and gets the list that the API would give."""
     if not test.interactions:
         raise InvalidInputError("The file holds no interactions to evaluate on.")
     served = load_served(deployment)
+    recipe = served.manifest.recipe
+    if not (test := test.liked(recipe)).interactions:
+        raise InvalidInputError("No event of the file is a sign of taste, so none can be a hit.")
     with deployment.database.read() as db:
         revision = read_state(db).revision
-    stored = read_all(deployment.database, revision)
+    stored = read_all(deployment.database, revision, recipe.reads_events)
     shard_of = read_assignment(deployment)
     assignment = np.array([shard_of.get(user, NO_SHARD) for user in stored.user_ids], np.int64)
-    result = pipeline.evaluate(served.visible, stored, assignment, test, progress=progress)
+    result = pipeline.evaluate(
+        served.visible, stored, assignment, test, cutoff, progress, include_seen
+    )
     metrics, lengths = result.metrics, result.history_lengths
-    return Report(
-        **_means(metrics, np.ones(len(lengths), np.bool_)),
+    counts = baselines.popularity(stored.liked(recipe))
+    return Report.of(
+        metrics,
+        cutoff,
         coverage=result.coverage,
         release=served.release,
         interactions=test.interactions,
         already_stored=_in_both(stored, test),
+        popularity=Quality.of(
+            baselines.metrics_of(counts, stored, test, cutoff, include_seen), cutoff
+        ),
         by_shard=[
-            ShardQuality(
-                shard=None if shard == NO_SHARD else shard,
-                **_means(metrics, result.shards == shard),
+            ShardQuality.of(
+                metrics, cutoff, result.shards == shard, shard=None if shard == NO_SHARD else shard
             )
             for shard in np.unique(result.shards).tolist()
         ],
         by_activity=[
-            ActivityQuality(
-                min_history=start, max_history=stop - 1 if stop else None, **_means(metrics, group)
+            ActivityQuality.of(
+                metrics, cutoff, group, min_history=start, max_history=stop - 1 if stop else None
             )
             for start, stop in [*pairwise(ACTIVITY_STARTS), (ACTIVITY_STARTS[-1], None)]
             if (group := (lengths >= start) & (lengths < (stop or np.inf))).any()
         ],
     )
-
-
-def _means(metrics: UserMetrics, group: NDArray[np.bool_]) -> dict[str, Any]:
-    return {
-        "users": int(group.sum()),
-        "recall": metrics.recall[group].mean(),
-        "ndcg": metrics.ndcg[group].mean(),
-        "hit_rate": metrics.hit[group].mean(),
-    }
 
 
 def _in_both(stored: Rows, test: Rows) -> int:

@@ -8,9 +8,24 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
-from app.config.limits import MAX_SEED, MAX_SHARDS
+from app.config.limits import (
+    MAX_EVENT_WEIGHT,
+    MAX_EVENT_WEIGHTS,
+    MAX_LINK_USERS,
+    MAX_SEED,
+    MAX_SHARDS,
+)
 from app.core.hashing import hash_shards
-from app.core.recipe import CombinerName, DeviceName, MassName, ModelName, PartitionName, Recipe
+from app.core.recipe import (
+    CombinerName,
+    DeviceName,
+    MassName,
+    ModelName,
+    PartitionName,
+    Recipe,
+    default_shards,
+)
+from app.core.rows import Rows
 from app.db import jobs as queue
 from app.db.generations import REBUILDING, generation_in, read_generation
 from app.db.identities import add_members
@@ -18,27 +33,57 @@ from app.db.jobs import Ticket
 from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import generations, shards, state, users
-from app.errors import ConflictError, NotFoundError
+from app.errors import ConflictError, InvalidInputError, NotFoundError
 from app.services import audit
+from app.services.data.events import EventType
 from app.services.deployment import Deployment
 from app.services.paging import Page, newest_first
 from app.services.planner import abandon_rebuild
 
 RebuildCause = Literal["request", "erasure", "drift"]
+Weight = Annotated[float, Field(ge=-MAX_EVENT_WEIGHT, le=MAX_EVENT_WEIGHT, strict=True)]
 
 
 class RebuildOptions(BaseModel, extra="forbid", json_schema_extra={"examples": [{"shards": 8}]}):
     shards: Annotated[int, Field(ge=1, le=MAX_SHARDS, strict=True)] | None = Field(
-        default=None, description="Null chooses it from the number of users."
+        default=None, description="Null chooses it from the size of the data."
     )
     partition: PartitionName = Recipe.partition
     model: ModelName = Recipe.model
     combiner: CombinerName = Recipe.combiner
     mass: MassName = Recipe.mass
     seed: int = Field(default=Recipe.seed, ge=0, le=MAX_SEED, strict=True)
+    event_weights: dict[EventType, Weight] = Field(
+        default={},
+        max_length=MAX_EVENT_WEIGHTS,
+        description="By type: 1 unless given, and -1 for `dislike`. 0 is seen, but no sign of"
+        " taste, and less is a dislike. It replaces all the earlier weights.",
+    )
+    min_link_users: int = Field(
+        default=Recipe.min_link_users,
+        ge=1,
+        le=MAX_LINK_USERS,
+        strict=True,
+        description="Under `mix`, the fewest users behind a link between two items.",
+    )
 
-    def recipe(self, default_shards: int, device: DeviceName) -> Recipe:
-        chosen: dict[str, Any] = self.model_dump() | {"shards": self.shards or default_shards}
+    def changed(self, changes: Mapping[str, Any]) -> "RebuildOptions":
+        options = self.model_copy(update=changes)
+        if options.min_link_users > 1 and (options.model, options.combiner) != ("mix", "logistic"):
+            raise InvalidInputError(
+                "Only the model mix with the logistic combiner can hold to min_link_users."
+                " Choose those, or set it to 1."
+            )
+        return options
+
+    def recipe_for(self, rows: Rows, device: DeviceName) -> Recipe:
+        return self.recipe(self.usual_shards(len(rows.user_ids), rows.interactions), device)
+
+    def usual_shards(self, users: int, interactions: int) -> int:
+        return min(default_shards(self.model, users, interactions), MAX_SHARDS)
+
+    def recipe(self, shards: int, device: DeviceName) -> Recipe:
+        chosen: dict[str, Any] = self.model_dump() | {"shards": self.shards or shards}
         return Recipe(**chosen, device=device)
 
 
@@ -68,7 +113,7 @@ def request_rebuild(deployment: Deployment, changes: dict[str, Any], actor: str)
     with deployment.database.write() as db:
         if under_way := generation_in(db, *REBUILDING):
             raise ConflictError(f"Rebuild {under_way.id} is still under way.")
-        options = current_options(db).model_copy(update=changes)
+        options = current_options(db).changed(changes)
         generation, ticket = add_rebuild(db, options, "request", actor)
     deployment.dispatcher.send([ticket])
     return get_rebuild(deployment, generation)
@@ -147,9 +192,7 @@ def list_rebuilds(deployment: Deployment, limit: int, before: int | None = None)
 
 
 def options_of(generation: Record) -> RebuildOptions:
-    return RebuildOptions(
-        **{name: generation.options[name] for name in RebuildOptions.model_fields}
-    )
+    return RebuildOptions(**{k: v for k, v in generation.options.items() if k != "assigned"})
 
 
 def _view(db: Connection, generation: Record) -> Rebuild:

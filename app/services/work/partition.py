@@ -1,7 +1,6 @@
 """Stage I of a rebuild: divide today's users into shards."""
 
 from app.core.partition import partition
-from app.core.recipe import default_shards
 from app.db.generations import read_generation
 from app.db.rows import read_all
 from app.db.state import read_state
@@ -18,9 +17,7 @@ def partition_users(attempt: Attempt) -> None:
         if generation is None:
             raise OvertakenError
         rows = read_all(deployment.database, snapshot)
-    recipe = options_of(generation).recipe(
-        default_shards(len(rows.user_ids)), deployment.settings.device
-    )
+    recipe = options_of(generation).recipe_for(rows, deployment.settings.device)
     with attempt.stage("partition"):
         placed = dict(zip(rows.user_ids, partition(rows, recipe).tolist(), strict=True))
     with attempt.finishing() as db, attempt.stage("write"):

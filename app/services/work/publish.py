@@ -28,19 +28,22 @@ def publish(attempt: Attempt) -> None:
             if len(entries) < recipe.shards or stale_shards(db, job.generation, job.revision):
                 raise OvertakenError
             names = [entry.file for entry in entries]
-            page = read_probes(db, names, min(entry.revision for entry in entries))
+            oldest = min(entry.revision for entry in entries)
+            page = read_probes(db, names, oldest, recipe.reads_events)
             combiner_file = name_combiner_file(db, job.generation)
         probes = page.rows()
     with attempt.stage("load"):
         try:
             attempt.loader.confirm_stored(names)
+            earlier = attempt.loader.held_release(recipe)
             ensemble = attempt.loader.ensemble(entries, recipe)
         except DamagedFileError as error:
             _end_damaged_round(attempt, str(error))
             return
     with attempt.stage("combine"):
         probe_shards = np.array(page.labels_of(probes.user_ids), np.int64)
-        weights = fit_combiner(ensemble, probes, probe_shards, recipe)
+        weights = fit_combiner(ensemble, probes, probe_shards, recipe, earlier)
+        attempt.loader.keep_combiner(ensemble, weights)
     manifest = Manifest(
         generation=job.generation,
         revision=job.revision,

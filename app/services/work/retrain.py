@@ -20,7 +20,7 @@ def retrain(attempt: Attempt) -> None:
         with attempt.deployment.database.snapshot() as db:
             recipe = recipe_of(db, job.generation)
             revision = read_state(db).revision
-            page = read_shard(db, job.generation, job.shard, revision)
+            page = read_shard(db, job.generation, job.shard, revision, recipe.reads_events)
         rows = page.rows()
     with attempt.stage("train"):
         tensors = model_file.pack(train_sub_model(rows, recipe))

@@ -5,7 +5,6 @@ from sqlalchemy import Connection, select
 from app.config.settings import Settings
 from app.core.balance import balance
 from app.core.manifest import ShardEntry
-from app.core.recipe import default_shards
 from app.db import jobs as queue
 from app.db.generations import REBUILDING, generation_in
 from app.db.jobs import Ticket, within_last
@@ -83,7 +82,8 @@ def _has_drifted(db: Connection, settings: Settings, active: Record) -> bool:
     stored = select(files.c.entry).join(shards, shards.c.served_file == files.c.name)
     served = [ShardEntry(**entry) for entry in db.scalars(stored)]
     users = sum(entry.users for entry in served)
-    if active.options["shards"] is None and default_shards(users) >= 2 * len(served):
+    wanted = options_of(active).usual_shards(users, sum(e.interactions for e in served))
+    if active.options["shards"] is None and wanted >= 2 * len(served):
         return True
     # Measured against the generation's own start: a rebuild cannot do better than that.
     drift = balance([entry.interactions for entry in served]) / active.first_balance

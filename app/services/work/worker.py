@@ -224,7 +224,7 @@ class Worker:
         if current is None:
             return
         try:
-            self._loader.ensemble(current[1].shards, current[1].recipe)
+            self._loader.follow(current[1])
         except Exception:
             self._loader.forget()
             raise

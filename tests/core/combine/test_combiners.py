@@ -28,10 +28,13 @@ QUERIES = [Query(ROWS.history(user), int(MEMBERSHIP[user]), 30) for user in rang
 EVERYTHING = 1_000_000
 
 
-@pytest.fixture(params=COMBINERS)
+RECIPES = [Recipe(4, model=model, combiner=name) for model in ("mix", "svd") for name in COMBINERS]
+
+
+@pytest.fixture(params=RECIPES, ids=lambda recipe: f"{recipe.model}-{recipe.combiner}")
 def recipe(request):
-    # The last shard is empty.
-    return Recipe(shards=4, combiner=request.param)
+    """The last shard is empty."""
+    return request.param
 
 
 @cache
@@ -127,7 +130,9 @@ def test_weights_read_from_a_file_at_any_address_fit_and_rank_the_same(ranker, r
 
 
 @pytest.mark.parametrize("pairs", [[], [("u", "unknown"), ("u", "other")], [("u", "i1")]])
-def test_without_usable_probes_it_is_the_mean(ranker, recipe, pairs):
+def test_without_usable_probes_it_is_the_mean(recipe, pairs):
+    recipe = replace(recipe, model="svd")
+    ranker = trained(recipe)
     probes = Rows.from_pairs(pairs)
     weights = fit_combiner(ranker.ensemble, probes, np.zeros(len(probes.user_ids), int), recipe)
     mean = Ranker(ranker.ensemble, {}, replace(recipe, combiner="mean"))
@@ -163,7 +168,7 @@ def test_degenerate_data_gives_whole_finite_lists(recipe, pairs):
 def test_another_process_with_other_threads_and_string_hashes_ranks_the_same():
     script = (
         "from tests.core.combine.test_combiners import *\n"
-        "print([trained(Recipe(4, combiner=name)).rank(QUERIES) for name in COMBINERS])"
+        "print([trained(recipe).rank(QUERIES) for recipe in RECIPES])"
     )
     threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "4")
     printed = subprocess.check_output(
@@ -172,5 +177,5 @@ def test_another_process_with_other_threads_and_string_hashes_ranks_the_same():
         env=os.environ | threads | {"PYTHONHASHSEED": "7"},
         text=True,
     )
-    here = [trained(Recipe(4, combiner=name)).rank(QUERIES) for name in COMBINERS]
+    here = [trained(recipe).rank(QUERIES) for recipe in RECIPES]
     assert printed.strip() == str(here)

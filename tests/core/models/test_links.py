@@ -25,7 +25,9 @@ def test_the_shards_links_add_up_to_the_co_occurrence_of_all_rows(shards):
     np.fill_diagonal(expected, 0)
     expected /= np.sqrt(matrix.sum(axis=0))[:, None]
 
-    ranker = train_all(rows, np.arange(60) % shards, Recipe(shards, combiner="mean")).ranker
+    ranker = train_all(
+        rows, np.arange(60) % shards, Recipe(shards, combiner="mean", model="svd")
+    ).ranker
     items = len(rows.item_ids)
     each_item = Histories(np.arange(items), np.arange(items + 1), np.full(items, NO_SHARD))
     scores = LinkIndex(ranker.ensemble, list(range(shards))).scores(each_item)
@@ -44,7 +46,7 @@ def test_a_long_history_keeps_its_total_strength_within_the_budget():
 def test_a_history_over_its_budget_reads_only_its_rarest_items(monkeypatch):
     monkeypatch.setattr(link_index, "LINKS_A_HISTORY", 1)
     rows = Rows.from_pairs(list(zip("xxxyy", "abcde", strict=True)))
-    ranker = train_all(rows, np.array([0, 0]), Recipe(shards=1)).ranker
+    ranker = train_all(rows, np.array([0, 0]), Recipe(shards=1, model="svd")).ranker
     histories = Histories(np.array([0, 3, 0]), np.array([0, 2, 3]), np.full(2, NO_SHARD))
     reached = LinkIndex(ranker.ensemble, [0]).scores(histories) > 0
     assert reached.tolist() == [[0, 0, 0, 0, 1], [0, 1, 1, 0, 0]]

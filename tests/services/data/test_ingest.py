@@ -63,3 +63,16 @@ def test_a_refresh_retrains_only_the_shard_that_changed(database, tmp_path):
         changed = [new["shard"] for old, new in zip(before, after, strict=True) if old != new]
         assert changed == [lab.get("/v1/export", user_id="user-1")["shard"]]
         assert schedule(lab.deployment) == []
+
+
+def test_a_repeat_is_another_event_if_its_time_type_or_value_differs(lab):
+    kinds = [{}, {"timestamp": 100}, {"timestamp": 100.5}, {"type": "view"}, {"value": 0}]
+    kinds += [{"timestamp": 100, "type": "view"}, {"timestamp": 100, "type": "purchase"}]
+    sent = [{"user_id": "ana", "item_id": "milk", **kind} for kind in kinds]
+    assert lab.post("/v1/interactions", interactions=sent[:4] * 2)["stored"] == 4
+    assert lab.post("/v1/interactions", interactions=sent)["stored"] == 3
+    assert lab.add([("ana", "milk")], type=" VIEW")["stored"] == 0
+    assert lab.add([("ana", "milk")], type="")["stored"] == 0
+    erasure = lab.erase(interactions=[{"user_id": "ana", "item_id": "milk"}])
+    assert (erasure["rows_deleted"], stored_rows(lab)) == (7, 0)
+    assert lab.post("/v1/interactions", interactions=sent)["suppressed"] == 7

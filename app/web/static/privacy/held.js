@@ -18,6 +18,14 @@ const folded = (text) =>
     .replace(/[\p{M}\p{P}]/gu, "")
     .replace(/[ÆĐŁØŒ]/g, (letter) => PLAIN[letter]);
 
+/** Such as "view ×3, purchase". A single event with no type needs no words. */
+function eventsOf({ events }) {
+  const counts = new Map();
+  for (const { type } of events) counts.set(type, (counts.get(type) ?? 0) + 1);
+  if (events.length === 1 && counts.has(null)) return "";
+  return [...counts].map(([type, times]) => `${type ?? "used"}${times > 1 ? ` ×${times}` : ""}`).join(", ");
+}
+
 /** `onRemove` is called with the item whose button was pressed. */
 export function heldList(onRemove) {
   let held = [];
@@ -26,7 +34,7 @@ export function heldList(onRemove) {
   let removing = null;
 
   function line(item) {
-    const facts = [item.timestamp && day(item.timestamp), item.value !== null && `Value ${item.value}`];
+    const facts = [item.timestamp && day(item.timestamp), item.value !== null && `Value ${item.value}`, eventsOf(item)];
     const text = removing?.everything || removing?.item_ids.includes(item.item_id) ? "Removing…" : "Remove";
     const button = {
       id: `item-${encodeURIComponent(item.item_id)}`,

@@ -7,8 +7,7 @@ data. Its leading eigenvectors are therefore nearly those that unsharded trainin
 import numpy as np
 import torch
 
-from app.core.ensemble import Ensemble
-from app.core.models.base import Weights
+from app.core.models.base import Shards, Weights
 from app.core.rows import Indices
 
 DIMENSIONS = 96
@@ -20,9 +19,12 @@ SEARCHED_CELLS = 3_200_000
 MIN_SEARCHED_ITEMS = 1024
 POWER_ITERATIONS = 2
 NEGLIGIBLE_POWER = 1e-5
+# The ridge penalty follows the data: it is a share of the eigenvalue at this rank.
+RIDGE_RANK = 10
+RIDGE = 0.3
 
 
-def pool(ensemble: Ensemble, seed: int) -> Weights:
+def pool(ensemble: Shards, seed: int, dimensions: int = DIMENSIONS) -> Weights:
     """Eigenvectors and eigenvalues of C F Fᵀ C without its diagonal; C damps popular items.
 
     `items` holds the catalogue position of each row of `vectors`, and `power` descends. The
@@ -33,7 +35,7 @@ def pool(ensemble: Ensemble, seed: int) -> Weights:
     searched = max(SEARCHED_CELLS // sum(widths), MIN_SEARCHED_ITEMS)
     head = items[np.argsort(-ensemble.trained_counts[items], kind="stable")[:searched]]
     head_rows = torch.cat([_rows(ensemble, shard, head) for shard in ensemble.live_shards], dim=1)
-    directions = _leading_directions(head_rows.mul_(item_scale(ensemble, head)), seed)
+    directions = _leading_directions(head_rows.mul_(item_scale(ensemble, head)), seed, dimensions)
 
     projected = torch.zeros(len(items), directions.shape[1])
     diagonal = torch.zeros(len(items), 1)
@@ -46,23 +48,28 @@ def pool(ensemble: Ensemble, seed: int) -> Weights:
     return {"items": torch.from_numpy(items), "vectors": vectors, "power": power}
 
 
-def item_scale(ensemble: Ensemble, items: Indices) -> torch.Tensor:
+def item_scale(ensemble: Shards, items: Indices) -> torch.Tensor:
     """The diagonal of C, as a column."""
     return torch.from_numpy(ensemble.trained_counts[items] + 1)[:, None] ** -ITEM_DAMPING
 
 
-def _rows(ensemble: Ensemble, shard: int, items: Indices) -> torch.Tensor:
+def shrinkage(power: torch.Tensor) -> torch.Tensor:
+    """What ridge regression leaves of each pooled dimension."""
+    return power / (power + RIDGE * power[: RIDGE_RANK + 1][-1])
+
+
+def _rows(ensemble: Shards, shard: int, items: Indices) -> torch.Tensor:
     """The shard's vectors of these items, and zeros for those that it has never seen."""
     local = torch.from_numpy(ensemble.local[shard, items])
     rows = ensemble.item_vectors(shard).index_select(0, local.clamp(min=0))
     return rows.mul_((local >= 0).float()[:, None])
 
 
-def _leading_directions(rows: torch.Tensor, seed: int) -> torch.Tensor:
+def _leading_directions(rows: torch.Tensor, seed: int, dimensions: int) -> torch.Tensor:
     """An orthonormal basis, columns × dimensions, of the leading right singular subspace."""
     generator = torch.Generator().manual_seed(seed)
     diagonal = torch.linalg.vector_norm(rows, dim=1, keepdim=True).square()
-    start = torch.randn(rows.shape[1], min(DIMENSIONS, *rows.shape), generator=generator)
+    start = torch.randn(rows.shape[1], min(dimensions, *rows.shape), generator=generator)
     basis: torch.Tensor = rows @ start
     for _ in range(POWER_ITERATIONS):
         basis = torch.linalg.qr(basis).Q

@@ -1,0 +1,117 @@
+"""Liked events in the one order that training sees, and the latest ones that probes hold out."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.core.events import DATED, FLAG_BITS, HOUR, UNORDERED, Floats, Stamps
+from app.core.hashing import hash_ids, scramble
+from app.core.probes import HELD_OUT_SHARE
+from app.core.recipe import Recipe
+from app.core.rows import Indices, Rows
+
+Mask = NDArray[np.bool_]
+
+HELD_OUT_STEPS = 4
+# A pause of this length ends a visit.
+PAUSE = 3 * HOUR
+HELD_OUT_OF_VISITS = 30
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Parallel arrays, by user and then by moment. `users` and `items` are positions in `rows`.
+
+    A tie breaks by a hash of the user's and the item's id, so a history with no order is shuffled.
+    """
+
+    rows: Rows
+    users: Indices
+    items: Indices
+    stamps: Stamps
+    weights: Floats
+
+    @classmethod
+    def of(cls, liked: Rows, recipe: Recipe) -> Self:
+        users, items = liked.row_users, liked.indices
+        stamps = np.full(len(items), UNORDERED << FLAG_BITS)
+        weights = np.ones(len(items), np.float32)
+        if liked.events:
+            users, items = users[liked.event_pairs], items[liked.event_pairs]
+            stamps, weights = liked.events.stamps, liked.events.weights(recipe)
+        draws = scramble(
+            hash_ids(liked.user_ids, recipe.seed, "tie")[users]
+            + hash_ids(liked.item_ids, recipe.seed, "item tie")[items]
+        )
+        moments = stamps >> FLAG_BITS
+        order = draws.argsort()
+        order = order[np.lexsort((moments[order], users[order]))]
+        # A pair's events at one moment are one step, with the greatest of their weights.
+        draws, moments = draws[order], moments[order]
+        starts = np.flatnonzero(np.r_[True, (draws[1:] != draws[:-1]) | (np.diff(moments) != 0)])
+        stamps, weights = (np.maximum.reduceat(part[order], starts) for part in (stamps, weights))
+        return cls(liked, users[order[starts]], items[order[starts]], stamps, weights)
+
+    def take(self, chosen: Mask) -> Self:
+        return replace(self, **{f.name: getattr(self, f.name)[chosen] for f in fields(self)[1:]})
+
+    @cached_property
+    def moments(self) -> Indices:
+        return self.stamps >> FLAG_BITS
+
+    @cached_property
+    def lengths(self) -> Indices:
+        """Of each user's history."""
+        return np.bincount(self.users, minlength=len(self.rows.user_ids))
+
+    @cached_property
+    def ends(self) -> Indices:
+        return self.lengths.cumsum()
+
+    @cached_property
+    def remaining(self) -> Indices:
+        """For each event, how many of its user's follow it."""
+        following: Indices = self.ends[self.users] - 1 - np.arange(len(self.users))
+        return following
+
+    @cached_property
+    def has_order(self) -> Mask:
+        """For each user, whether their events are not all at one moment."""
+        differs: Mask = self.moments[self.ends - 1] > self.moments[self.ends - self.lengths]
+        return differs
+
+    @cached_property
+    def starts_visit(self) -> Mask:
+        """For each event, whether its user came back for it after a pause."""
+        dated = self.stamps & DATED > 0
+        paused = (np.diff(self.moments) >= PAUSE) & (np.diff(self.users) == 0)
+        return np.concatenate([[False], paused & dated[1:] & dated[:-1]])
+
+    @cached_property
+    def latest_of_pairs(self) -> Self:
+        """Each pair once, at its latest event and with its greatest weight."""
+        cells = self.users * len(self.rows.item_ids) + self.items
+        _, from_end, pair = np.unique(cells[::-1], return_index=True, return_inverse=True)
+        greatest = np.zeros(len(from_end), np.float32)
+        np.maximum.at(greatest, pair, self.weights[::-1])
+        is_latest = np.zeros(len(cells), np.bool_)
+        is_latest[len(cells) - 1 - from_end] = True
+        return replace(self, weights=greatest[pair[::-1]]).take(is_latest)
+
+    def held_out(self, users: Indices) -> Mask:
+        """The end of these users' histories. Each user's depends on their own events alone.
+
+        That is the last few steps, or the last visits of someone who came back.
+        """
+        lengths = self.lengths
+        tails = np.minimum(np.ceil(lengths * HELD_OUT_SHARE), lengths - 1).astype(np.int64)
+        tails[self.has_order] = tails[self.has_order].clip(max=HELD_OUT_STEPS)
+        affordable = np.minimum(lengths // 2, HELD_OUT_OF_VISITS)[self.users]
+        visits = self.starts_visit & (self.remaining < affordable)
+        np.maximum.at(tails, self.users[visits], self.remaining[visits] + 1)
+        is_probe = np.zeros(len(lengths), np.bool_)
+        is_probe[users] = True
+        return np.asarray(self.remaining < (tails * is_probe)[self.users])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.core.combine.base import PairCombiner, Probes, ProfileScorer, Sample
+from app.core.combine.evidence import SEEN
 from app.core.combine.mean import Mean
 from app.core.ensemble import Ensemble, Histories
 from app.core.events import Floats
@@ -36,7 +37,9 @@ class OverPairs:
             items = profile.items
             if not len(items):
                 return ensemble.popularity
-            return score_history(Histories(items, np.array([0, len(items)]), np.array([shard])))
+            scores = score_history(Histories(items, np.array([0, len(items)]), np.array([shard])))
+            # A combiner that has no score for seen items lists them right after its shortlist.
+            return np.where(scores > SEEN / 2, scores, 0) if include_seen else scores
 
         return score
 

@@ -78,6 +78,12 @@ def test_filters_keep_the_order_of_what_they_leave(ranker):
     assert rank(ranker, query, n=0).item_ids == []
 
 
+def test_seen_items_are_listed_on_request_with_ordinary_scores(ranker):
+    whole = rank(ranker, QUERIES[0], n=EVERYTHING, include_seen=True)
+    assert sorted(whole.item_ids) == sorted(ROWS.item_ids)
+    assert np.abs(whole.scores).max() < 1000
+
+
 def test_a_view_hides_items_without_changing_the_ranker(ranker):
     query = replace(QUERIES[0], n=EVERYTHING)
     whole = rank(ranker, query).item_ids

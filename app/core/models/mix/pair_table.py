@@ -150,7 +150,7 @@ class Pairs:
 
 def _distinct(numbers: Indices) -> Indices:
     numbers.sort()
-    return numbers[np.append(numbers[1:] != numbers[:-1], True)]
+    return numbers.compress(np.append(numbers[1:] != numbers[:-1], True))
 
 
 def _summed(cells: Indices, strengths: Indices, cell_count: int) -> tuple[Indices, Indices]:

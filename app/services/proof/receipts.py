@@ -70,6 +70,7 @@ def signed_outcomes(
         outcomes[claims["erasure"]] = {
             time: datetime.fromisoformat(claims[time]).timestamp(),
             "after": claims["after"],
+            "release": claims["after"] and claims["after"]["release"],
         }
     return outcomes
 

@@ -14,6 +14,7 @@ from app.services.proof import ledger
 from app.services.proof.verify import verify
 from app.services.work import upkeep
 from app.services.work.schedule import schedule
+from app.services.work.worker import Worker
 from app.serving.loader import DamagedFileError
 from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab, lab_on
@@ -126,6 +127,10 @@ def test_a_completion_that_is_retried_records_what_its_receipt_says(trained, mon
     def append_then_crash(*arguments):
         append(*arguments)
         monkeypatch.undo()
+        # Another release comes out before the retry.
+        trained.post("/v1/erasures", user_ids=["user-2"])
+        while Worker(trained.deployment).run_next("erasures"):
+            pass
         raise OSError(5, "crashed")
 
     monkeypatch.setattr(ledger, "append", append_then_crash)
@@ -133,6 +138,7 @@ def test_a_completion_that_is_retried_records_what_its_receipt_says(trained, mon
     claims = trained.get(f"/v1/erasures/{erasure['id']}/receipt")["claims"]
     assert trained.get("/v1/jobs", kind="complete")["items"][0]["attempts"] == 2
     assert erasure["completed_at"] == claims["completed_at"].replace("+00:00", "Z")
+    assert erasure["release"] == claims["after"]["release"] < trained.get("/v1/model")["release"]
 
 
 def test_an_accepted_erasure_is_answered_even_if_waiting_for_it_fails(sqlite_lab, monkeypatch):

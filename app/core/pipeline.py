@@ -8,6 +8,7 @@ import numpy as np
 
 from app.core.combine import fit_combiner
 from app.core.ensemble import NO_SHARD, Ensemble
+from app.core.hashing import hash_ids
 from app.core.metrics import CUTOFF, UserMetrics, user_metrics
 from app.core.probes import probe_users
 from app.core.ranking import Query, Ranker
@@ -71,6 +72,11 @@ class StoredQueries:
             stamps=events.stamps[own].tolist(),
             types=[events.type_names[code] for code in events.types[own].tolist()],
         )
+
+
+def sample_users(test: Rows, count: int, seed: int) -> Rows:
+    """At most this many users, chosen by a hash of their id."""
+    return test.of_users(hash_ids(test.user_ids, seed, "test-users").argsort().argsort() < count)
 
 
 def train_all(

@@ -67,8 +67,9 @@ class Ranker:
 
     def _rank(self, query: Query) -> Ranking:
         profile = self._profile(query)
-        own = query.shard if query.shard in self.ensemble.live_shards else NO_SHARD
-        scores = self._score(profile, NO_SHARD if own is None else own, query.include_seen)
+        shard = query.shard
+        own = shard if shard is not None and shard in self.ensemble.live_shards else NO_SHARD
+        scores = self._score(profile, own, query.include_seen)
         barred = self._hidden.copy()
         barred[profile.disliked if query.include_seen else profile.seen] = True
         if query.candidates is not None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from app.core.hashing import hash_ids
+from app.core.pipeline import sample_users
 from app.core.rows import Rows
 from app.formats.interactions import read_interactions
 from app.formats.table_rows import rows_of
@@ -13,8 +13,7 @@ def read_split(folder: Path, test_users: int | None = None) -> tuple[Rows, Rows]
     train, test = (read_rows(csv_file(folder, name)) for name in ("train", "test"))
     if test_users is None:
         return train, test
-    ranks = hash_ids(test.user_ids, 0, "test-users").argsort().argsort()
-    return train, test.of_users(ranks < test_users)
+    return train, sample_users(test, test_users, seed=0)
 
 
 def csv_file(folder: Path, name: str) -> Path:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.core.ensemble import Ensemble
-from app.core.events import DAY, UNORDERED
+from app.core.events import DAY
 from app.core.models.mix.part import Situation
 from app.core.models.mix.timeline import HELD_OUT_STEPS, Timeline
 from app.core.profile import Profile, profile_of
@@ -55,9 +55,8 @@ def examples_of(
         return cuts[np.diff(events.users[cuts], prepend=-1) > 0]
 
     held = events.held_out(np.arange(len(liked.user_ids)))
-    in_order = events.has_order[events.users] & (events.moments > UNORDERED)
     add(Situation.UNORDERED, first_of_each_user(held & ~events.has_order[events.users]))
-    steps = held & in_order & ~events.starts_visit & (events.remaining < HELD_OUT_STEPS)
+    steps = held & events.in_order & ~events.starts_visit & (events.remaining < HELD_OUT_STEPS)
     add(Situation.IN_A_VISIT, first_of_each_user(steps))
     if now is not None:
         recent = events.moments > now - RECENT_DAYS * DAY

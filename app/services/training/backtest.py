@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 
 from app.core import pipeline
 from app.core.events import DATED, FLAG_BITS
-from app.core.hashing import hash_ids
 from app.core.metrics import CUTOFF
 from app.core.partition import partition
 from app.core.recipe import ModelName, Recipe
@@ -112,8 +111,7 @@ def _new_to_known_users(future: Rows, past: Rows) -> Rows:
             span = slice(*future.indptr[user : user + 2])
             is_new[span] = [item not in seen for item in future.history(user)]
     test = replace(future, events=None).select(is_new)
-    ranks = hash_ids(test.user_ids, 0, "test-users").argsort().argsort()
-    return test.of_users(ranks < MOST_TEST_USERS)
+    return pipeline.sample_users(test, MOST_TEST_USERS, seed=0)
 
 
 def _score(past: Rows, test: Rows, recipe: Recipe, cutoff: int, moment: int) -> Cut:

@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from app.core import pipeline
-from app.core.hashing import hash_ids
 from app.core.metrics import CUTOFF
 from app.core.partition import partition
 from app.core.recipe import ModelName, Recipe, default_shards
@@ -54,11 +53,10 @@ def split(rows: Rows, test_users: int, seed: int) -> Split:
     shuffled = np.lexsort((np.random.default_rng(seed).random(len(owners)), owners))
     is_test = np.zeros(len(owners), np.bool_)
     is_test[shuffled] = np.arange(len(owners)) - rows.indptr[owners] < held[owners]
-    test = rows.select(is_test)
-    ranks = hash_ids(test.user_ids, seed, "test-users").argsort().argsort()
+    test = pipeline.sample_users(rows.select(is_test), test_users, seed)
     # What is held out is random and not the latest, so the order of the rest would mislead.
     train = replace(rows, events=None).select(~is_test)
-    return Split(train, test.of_users(ranks < test_users))
+    return Split(train, test)
 
 
 def compare(

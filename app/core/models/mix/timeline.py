@@ -84,6 +84,11 @@ class Timeline:
         return differs
 
     @cached_property
+    def in_order(self) -> Mask:
+        """For each event, whether it has a place in an order."""
+        return self.has_order[self.users] & (self.moments > UNORDERED)
+
+    @cached_property
     def starts_visit(self) -> Mask:
         """For each event, whether its user came back for it after a pause."""
         dated = self.stamps & DATED > 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.core.events import UNORDERED, Floats
+from app.core.events import Floats
 from app.core.models.base import Shards, Weights
 from app.core.models.links import ranges
 from app.core.models.mix.pair_table import Pairs, Table, count_pairs, merge_tables, table_in
@@ -31,8 +31,7 @@ class Transitions:
 
     def count(self, shard: Counted, recipe: Recipe) -> Weights:
         events = shard.trained
-        in_order = events.has_order[events.users] & (events.moments > UNORDERED)
-        followers = events.remaining.clip(max=WINDOW) * in_order
+        followers = events.remaining.clip(max=WINDOW) * events.in_order
         if not followers.any():
             return {}
         first = np.arange(len(followers)).repeat(followers)

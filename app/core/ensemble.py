@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from app.core.events import Floats
+from app.core.items import Keys
 from app.core.models import MODELS
 from app.core.models.base import Shards, Weights
 from app.core.recipe import Recipe
@@ -59,7 +60,7 @@ class Ensemble:
         self.sub_models = tuple(sub_models)
         self.model = MODELS[recipe.model]
         self.live_shards = tuple(shard for shard, sub in enumerate(sub_models) if sub.item_ids)
-        if not (previous and self._amend(previous)):
+        if not (previous is not None and self._amend(previous)):
             self._build(previous)
         self.item_ids = self._catalogue.item_ids
 
@@ -109,6 +110,32 @@ class Ensemble:
     def locate(self, item_ids: Iterable[str]) -> Indices:
         """Each id's position in the catalogue, or -1."""
         return self._catalogue.locate(item_ids)
+
+    def __len__(self) -> int:
+        return len(self.item_ids)
+
+    def ids(self, positions: Indices) -> list[str]:
+        return list(map(self.item_ids.__getitem__, positions.tolist()))
+
+    @property
+    def keys(self) -> Keys:
+        return self._catalogue.keys
+
+    def likeness(self, item: int) -> Floats:
+        """Each item's cosine with this one, the shards' vectors set end to end."""
+        products = np.zeros(len(self), np.float32)
+        for shard in self.live_shards:
+            if (local := self.local[shard, item]) >= 0:
+                vectors = self.item_vectors(shard)
+                products[self.positions[shard]] += (vectors @ vectors[local]).numpy()
+        return products * self._inverse_lengths * float(self._inverse_lengths[item])
+
+    @cached_property
+    def _inverse_lengths(self) -> Floats:
+        squares = np.zeros(len(self), np.float32)
+        for shard in self.live_shards:
+            squares[self.positions[shard]] += self.item_vectors(shard).square().sum(1).numpy()
+        return np.divide(1, np.sqrt(squares), out=squares, where=squares > 0)
 
     def moved_from(self, earlier: Shards) -> Indices:
         """The position here of each item of another release, or -1."""

@@ -136,5 +136,5 @@ def evaluate(
         shards=np.append(assignment, NO_SHARD)[positions],
         history_lengths=np.append(train.lengths, 0)[positions],
         metrics=user_metrics(lists, relevant, cutoff),
-        coverage=len(set().union(*lists)) / max(len(ranker.ensemble.item_ids), 1),
+        coverage=len(set().union(*lists)) / max(len(ranker.items), 1),
     )

@@ -1,10 +1,12 @@
 """The sorted union of the sub-models' items."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import compress, repeat
 
 import numpy as np
 
+from app.core.items import Keys, keys_of
 from app.core.rows import Indices
 
 
@@ -12,6 +14,10 @@ class Vocabulary:
     def __init__(self, item_ids: Iterable[str]) -> None:
         self.item_ids = tuple(sorted(item_ids))
         self._position_of = dict(zip(self.item_ids, range(len(self.item_ids)), strict=True))
+
+    @cached_property
+    def keys(self) -> Keys:
+        return keys_of(self.item_ids)
 
     def locate(self, item_ids: Iterable[str]) -> Indices:
         """Each id's position, or -1."""

@@ -19,6 +19,7 @@ from app.api.routes import (
     erasures,
     health,
     interactions,
+    items,
     keys,
     opendsr,
     operations,
@@ -34,6 +35,7 @@ from app.services.deployment import Deployment
 GUARDED = (
     recommendations,
     interactions,
+    items,
     erasures,
     receipts,
     people,

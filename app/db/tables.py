@@ -98,6 +98,35 @@ catalogue = Table(
     _number("item_key", primary_key=True),
     Column("title", Text),
     Column("available", Boolean, nullable=False),
+    # JSON: a list of strings, and an object. Null if empty.
+    Column("categories", Text),
+    Column("attributes", Text),
+    Column("published_at", Double),
+)
+
+# Which entries each recent `catalogue_version` changed or erased, so that replicas read only those.
+catalogue_changes = Table(
+    "catalogue_changes",
+    metadata,
+    _number("version", primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("item_keys", Document, nullable=False),
+    # The revision of an erasure of items, and until it completes, where a release holds them.
+    Column("erasure", BigInteger),
+    Column("hints", Document),
+    _partial_index("ix_catalogue_changes_erasure", "erasure", "erasure IS NOT NULL"),
+)
+
+# While an erasure looks for an item's users without the write lock, writers add the latest here.
+# The row with user 0 asks them to.
+watched_items = Table(
+    "watched_items",
+    metadata,
+    _number("item_key", primary_key=True),
+    Column("watch", Text, primary_key=True),
+    _number("user_key", primary_key=True),
+    Column("expires_at", Double, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # One row an event: appended or erased, never updated. Rows that are equal in user, item, timestamp,

@@ -17,10 +17,10 @@ from tests.support.lab import Lab
 LESSER_SCOPES = [scope for scope in SCOPES if scope != "admin"]
 # Every other route is for `admin` alone.
 OPEN_TO = {
-    "recommend": r"\w+ /v1/recommendations",
-    "ingest": r"POST /v1/(interactions|items)",
+    "recommend": r"\w+ /v1/(recommendations|similar|trending)",
+    "ingest": r"POST /v1/interactions|\w+ /v1/items",
     "erase": r"\w+ /v1/(erasures|receipts|export|privacy-links|opendsr).*",
-    "read": r"GET /v1/(erasures|receipts|opendsr|model|status|jobs|rebuilds).*",
+    "read": r"GET /v1/(erasures|receipts|opendsr|items|model|status|jobs|rebuilds).*",
 }
 
 

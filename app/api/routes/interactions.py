@@ -1,14 +1,13 @@
-"""Interactions and the catalogue."""
+"""Interactions."""
 
 import pyarrow as pa
 from fastapi import APIRouter
 from pydantic import Field
 
-from app.api.access import Ingester, needs
+from app.api.access import needs
 from app.api.context import Context
-from app.api.fields import NO_NUL, Body, Id, Moment, example
-from app.config.limits import MAX_BATCH, MAX_TITLE_LENGTH
-from app.services.data.catalogue import Catalogued, update_catalogue
+from app.api.fields import Body, Id, Moment, example
+from app.config.limits import MAX_BATCH
 from app.services.data.events import SCHEMA, EventType
 from app.services.data.ingest import Ingested, ingest
 
@@ -36,20 +35,6 @@ class Interactions(Body):
     interactions: list[Interaction] = Field(max_length=MAX_BATCH)
 
 
-class CatalogueItem(Body):
-    item_id: Id
-    title: str | None = Field(
-        None, max_length=MAX_TITLE_LENGTH, pattern=NO_NUL, description="Empty removes the title."
-    )
-    available: bool | None = Field(None, strict=True, description="False hides the item at once.")
-
-
-class CatalogueItems(Body):
-    model_config = example({"items": [{"item_id": "film-1", "title": "Dawn", "available": True}]})
-
-    items: list[CatalogueItem] = Field(max_length=MAX_BATCH)
-
-
 @router.post("/v1/interactions", dependencies=[needs("ingest")])
 def add_interactions(context: Context, body: Interactions) -> Ingested:
     """Store all of them or none. Sending them twice is harmless."""
@@ -65,10 +50,3 @@ def add_interactions(context: Context, body: Interactions) -> Ingested:
     context.metrics.interactions.labels("accepted").inc(outcome.accepted)
     context.metrics.interactions.labels("suppressed").inc(outcome.suppressed)
     return outcome
-
-
-@router.post("/v1/items")
-def update_items(context: Context, actor: Ingester, body: CatalogueItems) -> Catalogued:
-    """Set titles and availability. A field that is left out keeps its value."""
-    changes = [(item.item_id, item.title, item.available) for item in body.items]
-    return update_catalogue(context.deployment, changes, actor)

@@ -1,20 +1,31 @@
-"""Items' titles, and whether they may be recommended."""
+"""The catalogue: what the operator says about items, and whether they may be recommended."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from pydantic import BaseModel, Field
-from sqlalchemy import select
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, select
 
+from app.config.limits import MAX_ATTRIBUTES, MAX_BATCH
+from app.db.catalogue_entries import ENTRIES
+from app.db.catalogue_log import log_change
 from app.db.identities import add_missing, find_keys
-from app.db.sql import among, is_sqlite, upsert
-from app.db.state import bump
-from app.db.tables import catalogue, items, state
+from app.db.sql import among, among_given, is_sqlite, upsert
+from app.db.state import Record
+from app.db.tables import catalogue, items
+from app.errors import InvalidInputError
 from app.services import audit
+from app.services.data.item_fields import Change, ChangeLike, Value
 from app.services.deployment import Deployment
 from app.services.erasure.suppression import cutoffs_of
+from app.services.paging import Page, newest_first
 
-# (item id, title, available). None keeps what is stored, and an empty title removes it.
-Change = tuple[str, str | None, bool | None]
+_CHANGE = TypeAdapter(Change)
+_BLANK = dict.fromkeys(("title", "categories", "attributes", "published_at")) | {"available": True}
+_STORED = select(catalogue).where(among_given(catalogue.c.item_key, "keys"))
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Catalogued(BaseModel):
@@ -22,31 +33,122 @@ class Catalogued(BaseModel):
     suppressed: int = Field(description="Dropped, because the item was erased.")
 
 
-def update_catalogue(deployment: Deployment, changes: Iterable[Change], actor: str) -> Catalogued:
-    changes = list(changes)
-    digests = deployment.keyring.digests("items", [item_id for item_id, _, _ in changes])
+class CatalogueEntry(BaseModel):
+    item_id: str
+    title: str | None
+    available: bool
+    categories: list[str]
+    attributes: dict[str, Value]
+    published_at: datetime | None
+
+
+def update_catalogue(
+    deployment: Deployment, changes: Iterable[ChangeLike], actor: str, replace: bool = False
+) -> Catalogued:
+    """With `replace`, what a change leaves out is cleared.
+
+    All are checked first, and then written 10,000 a transaction, so that erasures can pass.
+    """
+    checked = [_checked(Change(*change)) for change in changes]
+    accepted = sum(
+        _write(deployment, checked[start : start + MAX_BATCH], actor, replace)
+        for start in range(0, len(checked), MAX_BATCH)
+    )
+    return Catalogued(accepted=accepted, suppressed=len(checked) - accepted)
+
+
+def read_catalogue_page(
+    deployment: Deployment,
+    limit: int,
+    before: int | None = None,
+    item_ids: Collection[str] | None = None,
+    search: str | None = None,
+) -> Page[CatalogueEntry]:
+    """`search` is a part of the title or the id."""
+    query = ENTRIES if item_ids is None else ENTRIES.where(among(items.c.id, item_ids))
+    if search:
+        columns = catalogue.c.title, items.c.id
+        in_title, in_id = (column.icontains(search, autoescape=True) for column in columns)
+        query = query.where(in_title | in_id)
+    with deployment.database.read() as db:
+        found, following = newest_first(db, query, catalogue.c.item_key, limit, before)
+    return Page(items=[_entry(row) for row in found], next=following)
+
+
+def _entry(row: Record) -> CatalogueEntry:
+    return CatalogueEntry(
+        item_id=row.id,
+        title=row.title,
+        available=row.available,
+        categories=from_json(row.categories or "[]"),
+        attributes=from_json(row.attributes or "{}"),
+        published_at=None if row.published_at is None else _EPOCH + timedelta(0, row.published_at),
+    )
+
+
+def _checked(change: Change) -> Change:
+    try:
+        return _CHANGE.validate_python(change._asdict())
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        field = ".".join(map(str, mistake["loc"][:2]))
+        raise InvalidInputError(
+            f'The item "{change.item_id}" has a mistake in {field}: {mistake["msg"]}.'
+        ) from None
+
+
+def _write(deployment: Deployment, changes: Sequence[Change], actor: str, replace: bool) -> int:
+    digests = deployment.keyring.digests("items", [change.item_id for change in changes])
     with deployment.database.write() as db:
         in_force = cutoffs_of(db, digests) == float("inf")
         kept = [change for change, erased in zip(changes, in_force, strict=True) if not erased]
-        ids = list({item_id: None for item_id, _, _ in kept})
+        ids = list(dict.fromkeys(change.item_id for change in kept))
         keys = find_keys(db, items, ids)
+        found = db.execute(_STORED, {"keys": keys.values()})
+        stored = {entry.item_key: entry._asdict() for entry in found}
         keys |= add_missing(db, items, ids, keys)
-        stored = db.execute(select(catalogue).where(among(catalogue.c.item_key, keys.values())))
-        entries = {entry.item_key: entry._asdict() for entry in stored}
-        for item_id, title, available in kept:
-            key = keys[item_id]
-            entry = entries.setdefault(key, {"item_key": key, "title": None, "available": True})
-            if title is not None:
-                entry["title"] = title or None
-            if available is not None:
-                entry["available"] = available
+        entries: dict[int, dict[str, Any]] = {}
+        for change in kept:
+            key = keys[change.item_id]
+            before = None if replace else entries.get(key) or stored.get(key)
+            entries[key] = _changed(before or {"item_key": key, **_BLANK}, change)
+        # A feed that is sent every hour is mostly the same, and should cost replicas nothing.
+        _store(db, [entry for key, entry in entries.items() if entry != stored.get(key)])
         if entries:
-            insert = upsert(is_sqlite(db), catalogue)
-            replaced = {"title": insert.excluded.title, "available": insert.excluded.available}
-            db.execute(
-                insert.on_conflict_do_update(index_elements=["item_key"], set_=replaced),
-                list(entries.values()),
-            )
-            bump(db, state.c.catalogue_version)
             audit.record(db, actor, "update catalogue", f"{len(entries)} items")
-    return Catalogued(accepted=len(kept), suppressed=len(changes) - len(kept))
+    return len(kept)
+
+
+def _changed(before: dict[str, Any], change: Change) -> dict[str, Any]:
+    entry = before.copy()
+    if change.title is not None:
+        entry["title"] = change.title or None
+    if change.available is not None:
+        entry["available"] = change.available
+    if change.published_at is not None:
+        entry["published_at"] = change.published_at
+    if change.categories is not None:
+        entry["categories"] = _as_json(list(dict.fromkeys(change.categories)))
+    if change.attributes:
+        merged = from_json(before["attributes"] or "{}") | change.attributes
+        attributes = {name: value for name, value in merged.items() if value is not None}
+        if len(attributes) > MAX_ATTRIBUTES:
+            raise InvalidInputError(
+                f'The item "{change.item_id}" would have more than {MAX_ATTRIBUTES} attributes.'
+                " Remove some by giving them as null, or replace the item."
+            )
+        entry["attributes"] = _as_json(attributes)
+    return entry
+
+
+def _as_json(values: Collection[Any]) -> str | None:
+    return to_json(values).decode() if values else None
+
+
+def _store(db: Connection, entries: list[dict[str, Any]]) -> None:
+    if not entries:
+        return
+    insert = upsert(is_sqlite(db), catalogue)
+    replaced = {name: insert.excluded[name] for name in _BLANK}
+    db.execute(insert.on_conflict_do_update(index_elements=["item_key"], set_=replaced), entries)
+    log_change(db, [entry["item_key"] for entry in entries])

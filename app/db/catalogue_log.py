@@ -1,0 +1,70 @@
+"""The log of the catalogue's recent changes, from which replicas learn what to read again."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from app.db.sql import now
+from app.db.state import bump
+from app.db.tables import catalogue_changes, state
+
+# A replica that is further behind reads the whole catalogue.
+KEPT_SECONDS = 3600
+
+_log = catalogue_changes.c
+_PRUNE = catalogue_changes.delete().where(
+    _log.at < bindparam("before"), _log.version < bindparam("previous")
+)
+_SINCE = (
+    select(state.c.catalogue_version, _log.version, _log.at, _log.item_keys, _log.erasure)
+    .select_from(state.outerjoin(catalogue_changes, _log.version >= bindparam("since")))
+    .order_by(_log.version)
+)
+_LATEST = select(state.c.catalogue_version, _log.at).select_from(
+    state.outerjoin(catalogue_changes, _log.version == state.c.catalogue_version)
+)
+
+
+class Mark(NamedTuple):
+    """A place in the log. A restored database uses a version again, but at another time."""
+
+    version: int
+    at: float | None
+
+
+class Changes(NamedTuple):
+    until: Mark
+    item_keys: set[int]
+    erases: bool
+
+
+def log_change(
+    db: Connection,
+    item_keys: Collection[int],
+    erasure: int | None = None,
+    hints: list[int] | None = None,
+) -> None:
+    version, at = bump(db, state.c.catalogue_version), now(db)
+    db.execute(_PRUNE, {"before": at - KEPT_SECONDS, "previous": version - 1})
+    change = {"item_keys": list(item_keys), "erasure": erasure, "hints": hints}
+    db.execute(catalogue_changes.insert(), {"version": version, "at": at, **change})
+
+
+def latest_mark(db: Connection) -> Mark:
+    return Mark(*db.execute(_LATEST).one())
+
+
+def changes_since(db: Connection, mark: Mark) -> Changes | None:
+    """None if the log does not lead from the mark to the present."""
+    found = db.execute(_SINCE, {"since": mark.version}).all()
+    latest = found[0].catalogue_version
+    times = {change.version: change.at for change in found}
+    later = [change for change in found if change.version and change.version > mark.version]
+    if times.get(mark.version) != mark.at or len(later) != latest - mark.version:
+        return None
+    return Changes(
+        Mark(latest, times.get(latest)),
+        {key for change in later for key in change.item_keys},
+        any(change.erasure is not None for change in later),
+    )

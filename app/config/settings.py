@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     refresh_seconds: float = Field(default=60, ge=0)
     rebuild_after_seconds: float = Field(default=20 * 3600, ge=0)
     rebuild_drift: float = Field(default=1.25, ge=0)
+    retention_days: float | None = Field(default=None, gt=0)
     lease_seconds: float = Field(default=10, ge=1, le=3600)
     max_attempts: int = Field(default=8, ge=1)
     retry_failed_seconds: float = Field(default=60, gt=0)

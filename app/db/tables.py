@@ -67,6 +67,14 @@ state = Table(
     Column("deployment_id", Text),
     # The rows of `users`, which take too long to count.
     _counter("users"),
+    # Events from before this time have expired, and are not let in again.
+    Column("cutoff", Double),
+    # What the retention period would expire, if an operator confirmed it.
+    Column("unconfirmed_expiry", Document),
+    # The rows that have neither a timestamp nor an arrival are as old as this.
+    Column("migrated_at", Double),
+    # Until the first merge or objection, reads spare themselves looking for any.
+    Column("merges_or_objections", Boolean),
 )
 
 # `likeness` is a checksum of the id without outer spaces and letter case, if that changes it.
@@ -195,6 +203,8 @@ shards = Table(
     _counter("changed_revision"),
     Column("newest_file", Text),
     Column("served_file", Text),
+    # The last slice of an open expiry that deleted rows of this shard.
+    Column("expired_revision", BigInteger),
 )
 
 # The erasure of this revision deleted rows of this shard.
@@ -322,6 +332,15 @@ erasures = Table(
     Column("completed_at", Double),
     Column("rebuilt_at", Double),
     Column("subjects_held", BigInteger),
+    # Its subjects are all ids of one person, who may therefore see its receipt.
+    Column("one_person", Boolean),
+    # A withdrawal has followed this objection, or an objection this withdrawal.
+    Column("superseded", Boolean),
+    # An expiry's. It joins no round while `in_slices`, and has deleted nothing from the user
+    # `next_user_key` on, which is null once every slice is done.
+    Column("cutoff", Double),
+    Column("in_slices", Boolean),
+    Column("next_user_key", BigInteger),
     Index(None, "status", "revision"),
     _partial_index("ix_erasures_not_rebuilt", "revision", "rebuilt_at IS NULL"),
 )
@@ -347,6 +366,42 @@ suppressions = Table(
     _number("revision"),
     _flag("lifted"),
     Index(None, "kind", "owner"),
+    sqlite_with_rowid=False,
+)
+
+# Each id of a person who has several, by its keyed hash. `account` is the hash of the one that the
+# others were merged into, whose own row names itself. `user_key` is null unless the id is stored.
+merges = Table(
+    "merges",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("account", Text, nullable=False, index=True),
+    Column("user_key", BigInteger, index=True),
+    Column("merged_at", Double, nullable=False),
+    # Null once it is in the ledger.
+    Column("unlogged", Boolean),
+    _partial_index("ix_merges_unlogged", "unlogged", "unlogged IS NOT NULL"),
+    sqlite_with_rowid=False,
+)
+
+# The keyed hashes of the ids that object to profiling, whether they are stored or not.
+objections = Table(
+    "objections",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("objected_at", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# What merges and objections mean for reads. From revision `since` to just before `until`, this
+# user's rows count as those of `account_key`, or as nobody's if that is null.
+attributions = Table(
+    "attributions",
+    metadata,
+    _number("user_key", primary_key=True),
+    _number("since", primary_key=True),
+    Column("until", BigInteger),
+    Column("account_key", BigInteger, index=True),
     sqlite_with_rowid=False,
 )
 

@@ -52,27 +52,44 @@ def import_with_progress(table: "pa.Table") -> "Ingested":
     "item_column",
     "title_column",
     "available_column",
+    "categories_column",
+    "published_column",
+    "attribute_columns",
+    "date_format",
     "skip_bad_rows",
     "separator",
     "encoding",
     "ids_as_written",
 )
-def catalogue(file: File, options: ReadOptions, as_json: Json = False) -> None:
-    """Set items' titles and availability from a file."""
+def catalogue(
+    file: File,
+    options: ReadOptions,
+    replace: Annotated[
+        bool, Option("--replace", help="Clear what the file does not say about its items.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Set items' titles, availability, categories and attributes from a file."""
     from app.formats.catalogue import read_catalogue
     from app.services.audit import COMMAND_LINE
     from app.services.data.catalogue import update_catalogue
 
     read = read_catalogue(file, options)
     note(read.summary.describe())
-    table = read.table
-    changes = zip(*(table[n].to_pylist() for n in ("item_id", "title", "available")), strict=True)
+    if read.attributes:
+        note(f"Attributes: {', '.join(read.attributes)}.")
+    changes = [
+        (i.item_id, i.title, i.available, i.categories, i.attributes, i.published_at)
+        for i in read.items
+    ]
     with opened() as deployment:
-        outcome = update_catalogue(deployment, changes, COMMAND_LINE)
+        outcome = update_catalogue(deployment, changes, COMMAND_LINE, replace)
     text = f"Updated {counted(outcome.accepted, 'item')}."
     if outcome.suppressed:
         text += f" Dropped {outcome.suppressed:,} that were erased."
-    show(outcome.model_dump() | {"read": read.summary}, text, as_json)
+    show(
+        outcome.model_dump() | {"read": read.summary, "attributes": read.attributes}, text, as_json
+    )
 
 
 def migrate(

@@ -20,6 +20,9 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "type_column": (str | None, "The event types' column, or none."),
     "title_column": (str | None, "The titles' column, or none."),
     "available_column": (str | None, "The column that says what is available, or none."),
+    "categories_column": (str | None, "The categories' column, or none."),
+    "published_column": (str | None, "The column of publication times, or none."),
+    "attribute_columns": (str | None, "Only these are attributes, as in price,brand. Or none."),
     "min_rating": (float | None, "Keep only ratings of at least this. Otherwise those above 0."),
     "date_format": (str | None, "A strptime format, or excel, or seconds."),
     "skip_bad_rows": (bool, "Drop rows that cannot be read, instead of stopping."),
@@ -27,7 +30,13 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "encoding": (str | None, "The text encoding, such as cp1250."),
     "ids_as_written": (bool, "Accept ids that look damaged by a spreadsheet."),
 }
-_ONLY_FOR_CATALOGUES = ("title_column", "available_column")
+_ONLY_FOR_CATALOGUES = (
+    "title_column",
+    "available_column",
+    "categories_column",
+    "published_column",
+    "attribute_columns",
+)
 
 Command = Callable[..., None]
 

@@ -45,11 +45,31 @@ USUAL_NAMES: Mapping[str, tuple[str, ...]] = {
         "stock_status",
         "active",
     ),
+    "categories": (
+        "categories",
+        "category",
+        "genres",
+        "genre",
+        "product_type",
+        "product_category",
+        "google_product_category",
+    ),
+    "published": (
+        "published_at",
+        "published_on",
+        "publication_date",
+        "publish_date",
+        "date_published",
+        "release_date",
+        "released_at",
+        "date_added",
+        "created_at",
+    ),
     "shard": ("shard", "shard_id"),
 }
 _POSITION = re.compile(r"[1-9]\d{0,3}")
-# RecBole's files give each column a type: item_id:token.
-_NOT_PART_OF_A_NAME = re.compile(r'[\s_.\-"?]|:(token|float)(_seq)?\s*$')
+# RecBole's files give each column a type: item_id:token. Product feeds have g:id.
+_NOT_PART_OF_A_NAME = re.compile(r'^\s*g:|[\s_.\-"?]|:(token|float)(_seq)?\s*$')
 
 
 class MissingColumnError(InvalidInputError):
@@ -75,6 +95,8 @@ class Wanted:
     chosen: Mapping[str, str | None] = field(default_factory=dict)
     layouts: tuple[Layout, ...] = ()
     more_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The columns without a role are read too. A list in a cell is then its JSON.
+    keeps_others: bool = False
 
     @property
     def roles(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from app.formats.json_lines import read_json_lines
 from app.formats.parquet import read_parquet
 from app.formats.sheet import Sheet, Source
 from app.formats.unpacking import gunzip
+from app.formats.xml_feed import XML, read_xml_feed
 
 WINDOWS_ENCODING = "windows-1252"
 # A note above the first object is still a bad row, but is reported as one.
@@ -26,6 +27,8 @@ def read_sheet(source: Source, wanted: Wanted) -> Sheet:
         raise InvalidInputError(
             f"{source.path} is a workbook or a zip archive. Save it as CSV, or unpack it."
         )
+    if XML.match(content):
+        return read_xml_feed(source, content, wanted)
     content, encoding = _as_utf8(source, content)
     if not re.search(rb"\S", content):
         raise InvalidInputError(f"{source.path} is empty. Export it again.")

@@ -8,6 +8,8 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.config.limits import MAX_OBJECT_FIELDS
+from app.errors import InvalidInputError
 from app.formats.columns import Wanted
 from app.formats.sheet import Sheet, Source
 
@@ -33,14 +35,19 @@ def read_json_lines(source: Source, content: bytes, wanted: Wanted) -> Sheet:
                 source.bad_row(f"line {number}", "the line is not one whole JSON object")
                 unreadable += 1
             else:
-                records.append(record | _nested(record, paths) if paths else record)
+                record = record | _nested(record, paths) if paths else record
+                records.append(_flat(record, wanted) if wanted.keeps_others else record)
                 numbers.append(number)
         keys = dict.fromkeys(key for record in records for key in record)
         every_key |= keys
+        if wanted.keeps_others and len(every_key) > MAX_OBJECT_FIELDS:
+            raise InvalidInputError(
+                f"{source.path} has over {MAX_OBJECT_FIELDS:,} different fields. Leave some out."
+            )
         # The extra column keeps a record with none of the wanted keys from passing as empty.
         columns = {"": pa.array(["{}"] * len(records), pa.string())}
         for key in keys:
-            if wanted.find([key]) or key.casefold() == "tag":
+            if wanted.find([key]) or key.casefold() == "tag" or (key and wanted.keeps_others):
                 columns[key] = pa.array([_text(record.get(key)) for record in records], pa.string())
         tables.append(pa.table(columns))
     table = pa.concat_tables(tables, promote_options="default")
@@ -80,6 +87,18 @@ def _nested(record: dict[str, object], paths: list[str]) -> dict[str, object]:
         if cell is not None:
             found[path] = cell
     return found
+
+
+def _flat(record: dict[str, object], wanted: Wanted) -> dict[str, object]:
+    """With a field for each of its `attributes`, and lists of text as their JSON."""
+    if isinstance(nested := record.get("attributes"), dict):
+        del record["attributes"]
+        record |= {f"attributes.{name}": cell for name, cell in nested.items()}
+    for key, cell in record.items():
+        is_texts = isinstance(cell, list) and all(isinstance(value, str) for value in cell)
+        if is_texts and wanted.find([key]).keys() <= {"categories"}:
+            record[key] = json.dumps(cell, ensure_ascii=False)
+    return record
 
 
 def _text(cell: object) -> str | None:

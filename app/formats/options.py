@@ -14,6 +14,10 @@ class ReadOptions:
     type_column: str | None = None
     title_column: str | None = None
     available_column: str | None = None
+    categories_column: str | None = None
+    published_column: str | None = None
+    # Names with commas between them, or "none".
+    attribute_columns: str | None = None
     min_rating: float | None = None
     skip_bad_rows: bool = False
     separator: str | None = None

@@ -1,5 +1,7 @@
 """Parquet, turned into text so that it passes the same checks as every other format."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
@@ -23,9 +25,10 @@ def read_parquet(source: Source, content: bytes, wanted: Wanted) -> Sheet:
         header = top + [name for name in every if name not in top and wanted.chose(name)]
         found = wanted.require(header, str(source.path), has_header_row=False)
         names = {role: header[position] for role, position in found.items()}
-        size = _unpacked_bytes(file.metadata, list(names.values()))
+        others = [name for name in every if wanted.keeps_others and name not in names.values()]
+        size = _unpacked_bytes(file.metadata, [*names.values(), *others])
         check_growth(source, len(content), size, "save it as CSV")
-        table = file.read(list(names.values()))
+        table = file.read([*names.values(), *others])
     except (pa.ArrowException, OSError):
         raise InvalidInputError(
             f"{source.path}: the Parquet data is damaged or cut short. Copy the file again."
@@ -39,11 +42,15 @@ def read_parquet(source: Source, content: bytes, wanted: Wanted) -> Sheet:
             inexact[role] = pc.fill_null(pc.greater_equal(pc.abs(numbers), limit), False)
             columns[role] = _float_ids(columns[role])
     texts = [_text(source, wanted, role, names[role], columns[role]) for role in names]
+    more = {name: _text_or_none(_flat(table)[name]) for name in others}
+    more = {name: cells for name, cells in more.items() if cells is not None}
     sheet = Sheet(
         source,
         "Parquet",
         # The extra column keeps a row of nulls from passing as empty.
-        pa.table([*texts, pa.repeat("-", len(table))], [*names.values(), ""]),
+        pa.table(
+            [*texts, *more.values(), pa.repeat("-", len(table))], [*names.values(), *more, ""]
+        ),
         {role: position for position, role in enumerate(names)},
         lambda row: f"row {row + 1}",
         unread=[name for name in every if name not in names.values()],
@@ -68,7 +75,7 @@ def _unpacked_bytes(metadata: pyarrow.parquet.FileMetaData, names: list[str]) ->
     return sum(
         max(chunk.total_uncompressed_size, chunk.num_values * _BYTES_A_CELL)
         for chunk in chunks
-        if chunk.path_in_schema in names
+        if chunk.path_in_schema.partition(".list.")[0] in names
     )
 
 
@@ -83,15 +90,33 @@ def _float_ids(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def _text(
     source: Source, wanted: Wanted, role: str, name: str, cells: pa.ChunkedArray
 ) -> pa.ChunkedArray:
+    text = _text_or_none(cells)
+    if text is None or (_is_list(cells) and role != "categories"):
+        otherwise = f", or choose another with --{role}-column" if role in wanted.chosen else ""
+        raise InvalidInputError(
+            f'{source.path}: the column "{name}" holds {cells.type}. '
+            f"Save it as text or numbers{otherwise}."
+        )
+    return text
+
+
+def _is_list(cells: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type))
+
+
+def _text_or_none(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if cells.type == pa.uuid():
         return pa.array([str(cell or "") for cell in cells.to_pylist()], pa.string())
     if pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.timestamp(cells.type.unit))  # The same instants, in UTC.
     try:
+        if _is_list(cells):
+            lists = cells.cast(pa.large_list(pa.string())).to_pylist()
+            return pa.array(["" if each is None else _json(each) for each in lists], pa.string())
         return pc.fill_null(cells.cast(pa.string()), "")
     except pa.ArrowException:
-        otherwise = f", or choose another with --{role}-column" if role in wanted.chosen else ""
-        raise InvalidInputError(
-            f'{source.path}: the column "{name}" holds {cells.type}. '
-            f"Save it as text or numbers{otherwise}."
-        ) from None
+        return None
+
+
+def _json(texts: list[str | None]) -> str:
+    return json.dumps([text for text in texts if text is not None], ensure_ascii=False)

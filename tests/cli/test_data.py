@@ -22,14 +22,16 @@ def test_a_catalogue_says_which_columns_it_read_and_hides_what_is_out_of_stock(
 ):
     first, second, *_ = shop.items_for("user-1")
     (tmp_path / "feed.csv").write_text(
-        f"id,label,availability,price\n{first},Red,out of stock,5\n{second},Blue,in stock,5\n"
+        "id,label,availability,price,link\n"
+        f"{first},Red,out of stock,5,/red\n{second},Blue,in stock,5,/blue\n"
     )
     assert unlearnd.run("catalogue", "feed.csv", "--title-column", "label").err.splitlines()[
-        :2
+        :3
     ] == [
         'Read 2 rows of CSV (utf-8): item from "id", title from "label", '
         'available from "availability".',
-        'Not read: "price".',
+        'Not read: "link".',
+        "Attributes: price.",
     ]
     (best,) = shop.get("/v1/recommendations", user_id="user-1", n=1)["items"]
     assert (best["item_id"], best["title"]) == (second, "Blue")
@@ -43,3 +45,24 @@ def test_each_advice_about_a_missing_sku_works(unlearnd, tmp_path):
     skipped = unlearnd.json("catalogue", "shop.csv", "--skip-bad-rows")
     assert (skipped["accepted"], skipped["read"]["rows_dropped"]) == (1, {"item id is empty": 1})
     assert skipped["read"]["columns"]["available"] == "In stock?"
+
+
+def test_a_file_with_some_columns_updates_only_those_unless_it_replaces(
+    unlearnd, sqlite_lab, tmp_path
+):
+    def stored_after(content, *flags):
+        (tmp_path / "feed.csv").write_text(content)
+        unlearnd.run("catalogue", "feed.csv", *flags)
+        (entry,) = sqlite_lab.get("/v1/items")["items"]
+        return entry["title"], entry["categories"], entry["attributes"], entry["published_at"]
+
+    whole = "id,title,shelf,price,brand,published_at\nmug,Mug,Cups,19.99 EUR,Acme,2024-01-31\n"
+    stored_after(whole, "--categories-column", "shelf")
+    attributes = {"price": 15, "brand": "Acme"}
+    assert stored_after("id,price\nmug,15 EUR\n") == (
+        "Mug",
+        ["Cups"],
+        attributes,
+        "2024-01-31T00:00:00Z",
+    )
+    assert stored_after("id,title\nmug,Cup\n", "--replace") == ("Cup", [], {}, None)

@@ -1,0 +1,154 @@
+"""A file of items, for `unlearnd catalogue`: a plain table, a product feed or a shop's export."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.config.limits import MAX_TITLE_LENGTH
+from app.errors import InvalidInputError
+from app.formats.catalogue import movielens, shopify, woocommerce
+from app.formats.catalogue.attributes import read_attributes
+from app.formats.catalogue.cells import Columns
+from app.formats.catalogue.facts import Facts, united
+from app.formats.columns import USUAL_NAMES, Wanted
+from app.formats.files import read_sheet
+from app.formats.id_cells import read_id_cells
+from app.formats.options import DEFAULT_OPTIONS, ReadOptions
+from app.formats.sheet import Sheet, Source, is_blank, mask, matches
+from app.formats.summary import ReadSummary
+
+_WANTED = Wanted(
+    required=("item",),
+    optional=("title", "available", "categories", "published"),
+    layouts=(movielens.MOVIES_DAT, movielens.U_ITEM),
+    more_names={"item": ("id", *shopify.HANDLE)},
+    keeps_others=True,
+)
+# Besides booleans, the words of product feeds, shops and schema.org. An item that can be
+# ordered is available.
+_YES = (
+    r"true|yes|y|t|1|1\.0|available|wahr|vrai|verdadero"
+    r"|instock|limitedavailability|onlineonly|availablefororder|preorder|presale|(on)?backorder"
+)
+_NO = r"false|no|n|f|0|0\.0|(un|not)available|falsch|faux|falso|outofstock|soldout|discontinued"
+_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
+
+
+@dataclass(frozen=True)
+class CatalogueFile:
+    items: list[Facts]
+    attributes: list[str]
+    summary: ReadSummary
+
+
+def read_catalogue(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> CatalogueFile:
+    """One `Facts` an item, however many rows it has."""
+    sheet = read_sheet(Source(path, options), _WANTED.as_chosen_in(options))
+    columns = Columns(sheet)
+    if columns.has(*USUAL_NAMES["user"]) and "title" not in sheet and "available" not in sheet:
+        raise InvalidInputError(
+            f"{path} has a column of users, and neither titles nor availability. If it holds"
+            " interactions, use `unlearnd import`. Otherwise remove that column."
+        )
+    sheet.drop_repeated_headers(*sheet.positions)
+    rows = _read_rows(columns)
+    sheet.reject(
+        mask(pc.equal(sheet["item"], "")),
+        "item",
+        "is empty",
+        f'Fill its "{sheet.name("item")}", choose another column with --item-column',
+    )
+    read_id_cells(sheet, "item")
+    items = _merged(sheet, rows)
+    attributes = united(item.attributes for item in items)
+    if len(sheet.positions) == 1 and not items:
+        raise InvalidInputError(
+            f"{path}: found nothing but item ids. Name a column title, available or categories,"
+            " or pass --title-column, --available-column or --categories-column."
+        )
+    return CatalogueFile(items, attributes, ReadSummary.of(sheet))
+
+
+def _read_rows(columns: Columns) -> list[Facts]:
+    sheet, options = columns.sheet, columns.sheet.source.options
+    unsaid = [None] * len(sheet.kept)
+    categories: Sequence[list[str] | None] = unsaid
+    if "categories" in sheet:
+        categories = columns.of_role("categories").categories()
+    elif sheet.format == movielens.U_ITEM.name and options.categories_column is None:
+        categories = movielens.flagged_genres(sheet)
+    rows = list(
+        map(
+            Facts,
+            sheet["item"].to_pylist(),
+            _titles(sheet).to_pylist(),
+            _availability(sheet).to_pylist(),
+            categories,
+            columns.of_role("published").times() if "published" in sheet else unsaid,
+        )
+    )
+    is_whole_export = False
+    for shop in (shopify, woocommerce):
+        if shop.recognises(columns):
+            sheet.format = f"a {shop.NAME} export in {sheet.format}"
+            shop.complete(columns, rows)
+            is_whole_export = columns.has("Published", "Status")
+            break
+    if options.attribute_columns is not None:
+        for row in rows:
+            row.attributes.clear()
+    # The rest of a shop's export is about tax, shipping and the like.
+    read_attributes(columns, rows, guess=not is_whole_export)
+    return rows
+
+
+def _merged(sheet: Sheet, rows: list[Facts]) -> list[Facts]:
+    items: dict[str, Facts] = {}
+    for n in np.flatnonzero(sheet.kept).tolist():
+        row = rows[n]
+        if (first := items.setdefault(row.item_id, row)) is not row:
+            first.absorb(row)
+    # Such as a spreadsheet's row of totals, which would become an item.
+    silent = {
+        item_id
+        for item_id, item in items.items()
+        if item.is_silent or (_is_total(item) and item_id == next(reversed(items)))
+    }
+    sheet.drop(
+        np.array([row.item_id in silent for row in rows], bool), "nothing is said about the item"
+    )
+    return [item for item_id, item in items.items() if item_id not in silent]
+
+
+def _is_total(item: Facts) -> bool:
+    return item.title is None and item.item_id.strip(": ").lower() in _TOTALS
+
+
+def _titles(sheet: Sheet) -> pa.Array:
+    if "title" not in sheet:
+        return pa.nulls(len(sheet.kept), pa.string())
+    titles = pc.utf8_trim_whitespace(sheet["title"])
+    too_long = mask(pc.greater(pc.utf8_length(titles), MAX_TITLE_LENGTH))
+    sheet.reject(too_long, "title", f"is longer than {MAX_TITLE_LENGTH:,} characters")
+    sheet.reject(mask(pc.match_substring(titles, "\0")), "title", "is not plain text")
+    return pc.if_else(is_blank(titles), None, titles)
+
+
+def _availability(sheet: Sheet) -> pa.Array:
+    if "available" not in sheet:
+        return pa.nulls(len(sheet.kept), pa.bool_())
+    words = pc.replace_substring_regex(
+        pc.utf8_lower(sheet["available"]), r"https?://schema\.org/|[\s\p{Z}]|\b-|_", ""
+    )
+    yes, unsaid = matches(words, _YES), is_blank(sheet["available"])
+    sheet.reject(
+        ~(yes | matches(words, _NO) | unsaid),
+        "available",
+        "is neither true nor false, nor a word such as in stock",
+        "Fix the row, pass --available-column with another column or none",
+    )
+    return pa.array(yes, mask=unsaid)

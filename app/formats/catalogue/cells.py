@@ -1,0 +1,157 @@
+"""A catalogue's columns as values, one for each row of the sheet, with None for an empty cell.
+
+Shops' files hold much that is not meant for a recommender. So a cell that cannot be read is a bad
+row only in a column that a flag names. Elsewhere it gets a warning, and the rest of its row counts.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.config.limits import MAX_CATEGORIES, MAX_LABEL_LENGTH, MAX_LABELS
+from app.errors import InvalidInputError
+from app.formats.catalogue.list_cells import categories_in, is_plural, listed
+from app.formats.columns import plain_name
+from app.formats.number_cells import Numbers, parse_numbers
+from app.formats.sheet import Mask, Sheet, is_blank, matches
+from app.formats.time_cells import read_time_cells
+
+T = TypeVar("T")
+
+NO_VALUE = r"(?i:n/?a|nan|null|none|<na>|\\n|-|#n/a|0000-00-00( 00:00:00)?)"
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|[A-Z]{3}|(?i:eur|usd|gbp|kr\.?|zł|kč|fr\.|lei|ft)"
+_SPACE = r"[\s\p{Z}]*"
+_AROUND_AN_AMOUNT = rf"^({_CURRENCY}){_SPACE}|([.,]--?)?{_SPACE}({_CURRENCY})?$"
+_TOO_LONG = f"over {MAX_LABEL_LENGTH} characters"
+
+
+class Column:
+    def __init__(self, sheet: Sheet, position: int, chosen: bool = False) -> None:
+        self._sheet = sheet
+        self._chosen = chosen
+        self.name = str(sheet.table.column_names[position])
+        self._label = f'"{self.name}"'
+        self.cells = pc.utf8_trim_whitespace(sheet.table.column(position))
+        self.filled = ~is_blank(self.cells) & sheet.kept
+
+    def words(self) -> list[str]:
+        """In lower case, with "" for an empty cell."""
+        return list(pc.utf8_lower(self.cells).to_pylist())
+
+    def texts(self) -> list[str | None]:
+        texts = self._each(lambda cell: cell)
+        return self._checked(texts, lambda text: _fits([text], 1), f"is {_TOO_LONG} of text")
+
+    def lists(self) -> list[list[str] | None]:
+        plural = is_plural(self.name)
+        lists = self._each(lambda cell: [cell] if (many := listed(cell, plural)) is None else many)
+        problem = f"has over {MAX_LABELS} values, or one of {_TOO_LONG}"
+        return self._checked(lists, lambda texts: _fits(texts, MAX_LABELS), problem)
+
+    def categories(self) -> list[list[str] | None]:
+        plural = is_plural(self.name)
+        lists = self._each(lambda cell: categories_in(cell, plural))
+        problem = f"has over {MAX_CATEGORIES} categories, or one of {_TOO_LONG}"
+        return self._checked(lists, lambda texts: _fits(texts, MAX_CATEGORIES), problem)
+
+    def numbers(self) -> list[float | None]:
+        """An amount of money, such as 19.99 EUR or €19,99, is its number."""
+        amounts = pc.replace_substring_regex(self.cells, _AROUND_AN_AMOUNT, "")
+        role = self._label
+        return self._parsed(amounts, lambda own: parse_numbers(own, role), role, "a number")
+
+    def times(self) -> list[float | None]:
+        dates = pc.replace_substring_regex(self.cells, r"^([12]\d{3})$", r"\1-01-01")
+        return self._parsed(dates, read_time_cells, "timestamp", "a time in a known format")
+
+    def warn(self, rows: Mask, problem: str) -> None:
+        self._sheet.warn(rows, self._label, problem)
+
+    def _each(self, read: Callable[[str], T]) -> list[T | None]:
+        once = cache(read)
+        return [once(cell) if cell else None for cell in self.cells.to_pylist()]
+
+    def _checked(
+        self, values: list[T | None], fits: Callable[[T], bool], problem: str
+    ) -> list[T | None]:
+        bad = np.array([value is not None and not fits(value) for value in values], bool)
+        self._leave_out(bad, problem)
+        return [None if is_bad else value for value, is_bad in zip(values, bad, strict=True)]
+
+    def _parsed(
+        self, cells: pa.ChunkedArray, parse: Callable[[Sheet], Numbers], role: str, kind: str
+    ) -> list[float | None]:
+        said = self.filled & ~matches(self.cells, NO_VALUE)
+        source = self._sheet.source
+        own = replace(
+            self._sheet,
+            source=replace(source, options=replace(source.options, skip_bad_rows=True)),
+            table=pa.table([pc.if_else(said, cells, "")], [self.name]),
+            positions={role: 0},
+        )
+        try:
+            numbers = parse(own)
+        except InvalidInputError as ambiguous:
+            if self._chosen:
+                raise
+            self._sheet.warnings.append(f'Warning: "{self.name}" was not read. {ambiguous}')
+            return [None] * len(said)
+        good = said & own.kept & np.isfinite(numbers)
+        self._leave_out(said & ~good, f"is not {kind}")
+        return list(pa.array(numbers, mask=~good).to_pylist())
+
+    def _leave_out(self, rows: Mask, problem: str) -> None:
+        if not self._chosen:
+            self.warn(rows, f"{problem}, and was not read")
+            return
+        sheet, role = self._sheet, self._label
+        quoting = replace(sheet, table=pa.table([self.cells], [self.name]), positions={role: 0})
+        quoting.reject(rows & sheet.kept, role, problem)
+        sheet.drop(rows, f"{role} {problem}")
+
+
+class Columns:
+    """Finds a sheet's columns by name, and remembers which were read."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self._positions: dict[str, int] = {}
+        for position, name in enumerate(sheet.table.column_names):
+            self._positions.setdefault(plain_name(name), position)
+
+    def has(self, *names: str) -> bool:
+        return any(plain_name(name) in self._positions for name in names)
+
+    def take(self, *names: str, chosen: bool = False) -> Column | None:
+        """The first of these that the file has."""
+        for name in map(plain_name, names):
+            if (position := self._positions.get(name)) is not None:
+                column = Column(self.sheet, position, chosen)
+                self.sheet.unread = [each for each in self.sheet.unread if each != column.name]
+                return column
+        return None
+
+    def of_role(self, role: str) -> Column:
+        chosen = getattr(self.sheet.source.options, f"{role}_column") is not None
+        return Column(self.sheet, self.sheet.positions[role], chosen)
+
+    def read(self, how: Callable[[Column], Sequence[T]], *names: str) -> Sequence[T | None]:
+        """Like `take`, with None for every row if the file has none of them."""
+        column = self.take(*names)
+        return how(column) if column else [None] * len(self.sheet.kept)
+
+    def numbered(self, pattern: str) -> list[str]:
+        """The numbers in the plain names that match, such as the 2 of `option2name`."""
+        return [found[1] for name in self._positions if (found := re.fullmatch(pattern, name))]
+
+
+def _fits(texts: list[str], most: int) -> bool:
+    return len(texts) <= most and all(
+        len(text) <= MAX_LABEL_LENGTH and "\0" not in text for text in texts
+    )

@@ -17,17 +17,14 @@ XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|rss|feed)\b")
 _GOOGLE = "{http://base.google.com/ns/1.0}"
 
 
-class _WithoutDoctype(ElementTree.TreeBuilder):
-    def doctype(self, *_: object) -> None:
-        """Its entities could make a small file take all memory."""
-        raise ValueError("it has a DOCTYPE")
-
-
 def read_xml_feed(source: Source, content: bytes, wanted: Wanted) -> Sheet:
-    parser = ElementTree.XMLParser(target=_WithoutDoctype(), encoding=source.options.encoding)
+    # They could make a small file take all memory.
+    if b"<!ENTITY" in content:
+        raise InvalidInputError(f"{source.path} declares entities. Export it without a DOCTYPE.")
+    parser = ElementTree.XMLParser(encoding=source.options.encoding)
     records = []
     try:
-        for _, element in ElementTree.iterparse(io.BytesIO(content.lstrip()), parser=parser):
+        for _, element in ElementTree.iterparse(io.BytesIO(content.lstrip()), ["end"], parser):
             if _name(element) in ("item", "entry"):
                 records.append(_record(element))
                 element.clear()

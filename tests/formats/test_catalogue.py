@@ -54,7 +54,7 @@ def test_an_empty_cell_says_nothing_and_the_last_word_on_an_item_wins(save):
         ("item_id,description\na,Red\n", "nothing but item ids"),
         ("user_id,item_id,rating\nann,a,5\n", "use `unlearnd import`"),
         ("<rss><item>\n<id>a</id>", "line 2: the XML is damaged or cut short"),
-        ('<?xml version="1.0"?><!DOCTYPE rss [<!ENTITY a "b">]><rss/>', "it has a DOCTYPE"),
+        ('<?xml version="1.0"?><!DOCTYPE rss [<!ENTITY a "b">]><rss/>', "declares entities"),
         ("<rss><channel/></rss>", "has no <item>"),
     ],
     ids=["availability", "title", "columns", "interactions", "cut", "doctype", "no items"],

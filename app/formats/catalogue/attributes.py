@@ -80,7 +80,7 @@ def _suitable(columns: Columns) -> list[str]:
     """Never a column of users, whom no erasure would find there."""
     sheet = columns.sheet
     barred = {plain_name(name) for name in USUAL_NAMES["user"]}
-    names = {}
+    names: dict[str, str] = {}
     for position, name in enumerate(sheet.table.column_names):
         attribute, cells = attribute_name(name), sheet.table.column(position)
         if (

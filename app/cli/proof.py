@@ -13,6 +13,7 @@ from app.runtime.plurals import counted
 EXIT_CODES = {"equal": 0, "mismatch": 1, "undecided": 3}
 
 receipts = typer.Typer(help="Export receipts, and check them offline.", no_args_is_help=True)
+ErasureId = Annotated[str, typer.Argument(metavar="ERASURE", help="The erasure's id.")]
 
 
 def verify(
@@ -75,11 +76,52 @@ def export_receipts() -> None:
 
 @receipts.command("key")
 def print_key() -> None:
-    """Print the public key, as a JSON Web Key."""
-    from app.services.proof.signatures import public_key
+    """Print the public key that signs now, as a JSON Web Key."""
+    from app.services.proof.signing_keys import current_key
 
     with opened(must_exist=True) as deployment:
-        show(public_key(deployment.keyring), "", as_json=True)
+        show(current_key(deployment).public, "", as_json=True)
+
+
+@receipts.command("replace-key")
+def replace_key() -> None:
+    """Sign with a new key from now on, and print it. Earlier receipts still check."""
+    from app.services.audit import COMMAND_LINE
+    from app.services.proof.rotation import replace_signing_key
+
+    with opened(must_exist=True) as deployment:
+        key = replace_signing_key(deployment, COMMAND_LINE)
+    note(f"Key {len(key.key_changes) + 1} signs from now on. Give it to whoever checks receipts.")
+    show(key, "", as_json=True)
+
+
+@receipts.command("show")
+def show_receipt(
+    erasure: ErasureId,
+    rebuilt: Annotated[
+        bool, typer.Option("--rebuilt", help="The second receipt, which follows a rebuild.")
+    ] = False,
+) -> None:
+    """Print one erasure's receipt as JSON."""
+    from app.cli.checks import check_text
+    from app.services.proof.receipts import get_receipt
+
+    check_text("The erasure's id", erasure)
+    with opened(must_exist=True) as deployment:
+        show(get_receipt(deployment, erasure, "rebuilt" if rebuilt else "erased"), "", as_json=True)
+
+
+@receipts.command("proof")
+def print_proof(
+    erasure: ErasureId, user: Annotated[str, typer.Option(metavar="ID", help="The person's id.")]
+) -> None:
+    """Print a signed statement that an erasure's receipts are about one person."""
+    from app.cli.checks import check_text
+    from app.services.proof.personal import prove
+
+    check_text("An id", erasure, user)
+    with opened(must_exist=True) as deployment:
+        show(prove(deployment, erasure, user), "", as_json=True)
 
 
 @receipts.command("check")
@@ -88,27 +130,44 @@ def check_receipts(
     key: Annotated[
         Path, typer.Option(exists=True, dir_okay=False, help="The public key that you trust.")
     ],
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="Also check that it is about this person.")
+    ] = None,
+    proof: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="The proof for --user.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check one receipt or a whole chain, with no database. Exits 1 if it was changed."""
-    from app.services.proof import signatures
+    """Check one receipt or a whole chain, with no database. Exits 1 if it is not valid."""
+    from app.services.proof.offline import Person, examine
     from app.services.proof.receipts import Chain
+    from app.services.proof.signatures import BadReceiptError, PublicKey, Signed
 
-    trusted = _parse(key, signatures.PublicKey, "a public key")
-    document = _parse(file, Chain | signatures.Signed, "a receipt or a chain of receipts")
+    if (user is None) != (proof is None):
+        raise InvalidInputError(
+            "Give --user and --proof together. The proof comes from `unlearnd receipts proof`."
+        )
+    trusted = _parse(key, PublicKey, "a public key")
+    document = _parse(file, Chain | Signed, "a receipt or a chain of receipts")
+    person = Person(user or "", _parse(proof, Signed, "a proof")) if proof else None
     try:
-        if isinstance(document, Chain):
-            signatures.check_chain(document.receipts, document.head, trusted)
-            count = len(document.receipts)
-            text = f"The chain is whole: {count} receipts, as of {document.head.claims['at']}."
-        else:
-            claims, count = signatures.check(document, trusted), 1
-            text = f"Receipt {claims['sequence']} of erasure {claims['erasure']} is genuine."
-    except signatures.BadReceiptError as error:
+        found = examine(document, trusted, person)
+    except BadReceiptError as error:
         note(str(error))
         show({"valid": False, "reason": str(error)}, "Not valid.", as_json)
         raise typer.Exit(1) from None
-    show({"valid": True, "receipts": count}, text, as_json)
+    if found.key_replaced_at:
+        note(
+            f"This rests on a key that was replaced at {found.key_replaced_at}. If that key leaked,"
+            " check a new export of the chain, or a new proof, with the current key."
+        )
+    result = {
+        "valid": True,
+        "receipts": found.receipts,
+        "about_user": True if person else None,
+        "key_replaced_at": found.key_replaced_at,
+    }
+    show(result, found.summary, as_json)
 
 
 def _parse(path: Path, shape: Any, what: str) -> Any:

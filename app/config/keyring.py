@@ -4,7 +4,9 @@ import hmac
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -21,6 +23,13 @@ class Keyring:
         self._hash_key = self.derive("subjects")
         self.fingerprint = self.derive("fingerprint").hex()
         self.signing_key = Ed25519PrivateKey.from_private_bytes(self.derive("receipts"))
+
+    def signing_with(self, seed: str | None) -> Self:
+        """The same, but with the signing key of this seed. The first key has none."""
+        changed = copy(self)
+        purpose = "receipts" if seed is None else f"receipts {seed}"
+        changed.signing_key = Ed25519PrivateKey.from_private_bytes(self.derive(purpose))
+        return changed
 
     def derive(self, purpose: str) -> bytes:
         return HKDF(SHA256(), 32, salt=None, info=f"unlearnd {purpose}".encode()).derive(

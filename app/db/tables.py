@@ -304,6 +304,7 @@ jobs = Table(
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("lease_seconds", Double),
+    Column("status_callback", Text),
     Index(None, "status", "kind"),
     sqlite_autoincrement=True,
 )
@@ -412,7 +413,30 @@ receipts = Table(
     Column("erasure", Text, nullable=False),
     Column("stage", Text, nullable=False),
     Column("jws", Text, nullable=False),
+    Column("key_seed", Text),
     UniqueConstraint("erasure", "stage"),
+)
+
+# Each signing key after the first. Its seed gives the key only together with the secret.
+key_changes = Table(
+    "key_changes",
+    metadata,
+    _number("number", primary_key=True),
+    Column("seed", Text, nullable=False),
+    Column("by_old_key", Text, nullable=False),
+    Column("by_new_key", Text, nullable=False),
+)
+
+# A URL of an OpenDSR request, until its last call. `status` is the one that `job` tells.
+status_callbacks = Table(
+    "status_callbacks",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("erasure", Text, nullable=False),
+    Column("sealed_url", Text, nullable=False),
+    Column("service_url", Text, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    Column("job", BigInteger),
 )
 
 # What a ledger entry is checked against and repaired from. An entry that was applied before this

@@ -19,6 +19,7 @@ from app.api.queries import DRY_RUN, NO_DRY_RUN, stem
 from app.config.limits import MAX_BATCH
 from app.services.erasure import opendsr
 from app.services.erasure.opendsr import RequestStatus
+from app.services.proof.signing_keys import current_key
 
 router = APIRouter(tags=["OpenDSR"])
 
@@ -163,7 +164,7 @@ def _signed(context: ApiContext, request: Request, answer: SubjectAnswer, status
     headers = {
         "X-OpenDSR-Processor-Domain": urlsplit(public_url(request)).hostname or "",
         "X-OpenDSR-Signature": b64encode(
-            context.deployment.keyring.signing_key.sign(body)
+            current_key(context.deployment).keyring.signing_key.sign(body)
         ).decode(),
     }
     return Response(body, status, headers, "application/json")

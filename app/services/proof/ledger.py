@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import structlog
 from jwt import PyJWTError
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy import Connection, func, select
 
 from app.config.keyring import Keyring
@@ -25,9 +25,10 @@ from app.services.erasure import suppression
 from app.services.erasure.recognise import Recogniser
 from app.services.erasure.record import ToRecord, record_erasures
 from app.services.erasure.subjects import Hashed, SubjectKind
-from app.services.proof import numbers, signatures
+from app.services.proof import numbers, signatures, signing_keys
 from app.services.proof.receipts import StoredReceipt
 from app.services.proof.signatures import unverified
+from app.services.proof.signing_keys import LoggedKeyChange
 
 log = structlog.get_logger()
 
@@ -62,6 +63,7 @@ class Entry(BaseModel, extra="forbid"):
     erasures: list[LoggedErasure] = []
     lifts: list[LoggedLift] = []
     receipts: list[StoredReceipt] = []
+    key_changes: list[LoggedKeyChange] = Field(default=[], exclude_if=lambda changes: not changes)
 
 
 def catch_up_whole(deployment: Deployment) -> None:
@@ -161,8 +163,11 @@ def parse(keyring: Keyring, position: int, content: bytes) -> Entry:
 
 def _is_as_signed(keyring: Keyring, entry: Entry) -> bool:
     """A changed digit of a hash leaves an entry readable, and would leave its person unerased."""
-    key = signatures.public_key(keyring)
-    claims = [signatures.check(signatures.unverified(r.jws), key) for r in entry.receipts]
+    signing_keys.check_changes(keyring, entry.key_changes)
+    claims = [
+        signatures.check(unverified(r.jws), signatures.public_key(keyring.signing_with(r.key_seed)))
+        for r in entry.receipts
+    ]
     signed = {c["erasure"]: (c["kind"], c["subjects"]) for c in claims if c["stage"] == "erased"}
     return signed == {
         erasure.id: (erasure.kind, sorted(subject.digest for subject in erasure.subjects))
@@ -191,6 +196,7 @@ def _apply(deployment: Deployment, first: int, entries: list[tuple[Entry, bytes]
                 # A repaired entry may repeat an earlier one's.
                 insert = upsert(is_sqlite(db), tables.receipts).on_conflict_do_nothing()
                 db.execute(insert, [receipt.model_dump() for receipt in entry.receipts])
+            signing_keys.apply_changes(db, entry.key_changes)
             ledger_entries.keep_copy(db, position, content)
         db.execute(state.update().values(ledger_position=first + len(entries) - 1))
 

@@ -14,7 +14,8 @@ from app.db.tables import receipts, subjects
 from app.errors import ConflictError
 from app.services.deployment import Deployment
 from app.services.erasure.read import find_erasure
-from app.services.proof.signatures import PublicKey, Signed, hash_of, public_key, sign, unverified
+from app.services.proof.signatures import PublicKey, Signed, hash_of, unverified
+from app.services.proof.signing_keys import signing_key
 
 Stage = Literal["erased", "rebuilt"]
 
@@ -24,6 +25,8 @@ class StoredReceipt(BaseModel):
     erasure: str
     stage: Stage
     jws: str
+    # Of the key that signed it, so that its ledger entry can be checked on its own.
+    key_seed: str | None = None
 
 
 class Chain(BaseModel):
@@ -43,7 +46,7 @@ def draft_receipts(
     """Sign each erasure's row with the changes about to be made to it, unless that was done."""
     done = signed_outcomes(db, stage, [erasure.id for erasure, _ in outcomes])
     sequence, previous = _end_of_chain(db)
-    drafts = []
+    key, drafts = signing_key(db, keyring), []
     for erasure, changes in outcomes:
         if erasure.id in done:
             continue
@@ -51,8 +54,12 @@ def draft_receipts(
         naming = select(subjects.c.digest).where(subjects.c.erasure_revision == erasure.revision)
         claims = _claims({**erasure._asdict(), **changes}, sorted(db.scalars(naming)))
         link = {"sequence": sequence, "previous": previous, "stage": stage}
-        jws = sign(keyring, "receipt", link | claims).jws
-        drafts.append(StoredReceipt(sequence=sequence, erasure=erasure.id, stage=stage, jws=jws))
+        jws = key.sign("receipt", link | claims).jws
+        drafts.append(
+            StoredReceipt(
+                sequence=sequence, erasure=erasure.id, stage=stage, jws=jws, key_seed=key.seed
+            )
+        )
         previous = hash_of(jws)
     return drafts
 
@@ -83,33 +90,33 @@ def get_receipt(deployment: Deployment, erasure_id: str, stage: Stage = "erased"
                 receipts.c.erasure == erasure_id, receipts.c.stage == stage
             )
         )
+        key = signing_key(db, deployment.keyring)
     if jws is None:
         raise ConflictError(
             f"This erasure is {erasure.status}; it gets its receipt when it completes."
             if stage == "erased"
             else "This erasure gets its second receipt after the next full rebuild."
         )
-    return unverified(jws)
+    return key.with_changes(unverified(jws))
 
 
 def chain_head(deployment: Deployment) -> Signed:
-    with deployment.database.read() as db:
-        return _head(db, deployment.keyring)
+    with deployment.database.snapshot() as db:
+        return signing_key(db, deployment.keyring).sign("head", head_claims(db))
 
 
 def read_chain(deployment: Deployment, after: int = 0, limit: int | None = None) -> Chain:
     with deployment.database.snapshot() as db:
         wanted = select(receipts.c.jws).where(receipts.c.sequence > after)
         found = db.scalars(wanted.order_by(receipts.c.sequence).limit(limit)).all()
-        head = _head(db, deployment.keyring)
-    return Chain(
-        key=public_key(deployment.keyring), head=head, receipts=[unverified(jws) for jws in found]
-    )
+        key = signing_key(db, deployment.keyring)
+        head = key.sign("head", head_claims(db))
+    return Chain(key=key.public, head=head, receipts=[unverified(jws) for jws in found])
 
 
-def _head(db: Connection, keyring: Keyring) -> Signed:
+def head_claims(db: Connection) -> dict[str, Any]:
     length, last = _end_of_chain(db)
-    return sign(keyring, "head", {"sequence": length, "hash": last, "at": _iso(now(db))})
+    return {"sequence": length, "hash": last, "at": _iso(now(db))}
 
 
 def _end_of_chain(db: Connection) -> tuple[int, str | None]:

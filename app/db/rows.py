@@ -1,7 +1,7 @@
 """Reading interactions as training and serving see them."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -84,12 +84,8 @@ def read_probes(
     )
 
 
-def read_all(database: Database, revision: int, timed: bool = False) -> Rows:
+def read_pages(database: Database, revision: int, timed: bool = False) -> Iterator[StoredRows]:
     """Every row up to a revision, in short snapshots. Erasures in between only leave rows out."""
-    user_ids: list[str] = []
-    item_codes: dict[str, int] = {}
-    user_parts, item_parts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    event_parts: list[Events | int] = []
     last_key = 0
     while True:
         with database.snapshot() as db:
@@ -101,13 +97,22 @@ def read_all(database: Database, revision: int, timed: bool = False) -> Rows:
                 .limit(USERS_A_PAGE),
             )
         if not page.user_ids:
-            break
+            return
+        yield page
+        last_key = page.labels[-1]
+
+
+def read_all(database: Database, revision: int, timed: bool = False) -> Rows:
+    user_ids: list[str] = []
+    item_codes: dict[str, int] = {}
+    user_parts, item_parts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    event_parts: list[Events | int] = []
+    for page in read_pages(database, revision, timed):
         codes = [item_codes.setdefault(item_id, len(item_codes)) for item_id in page.item_ids]
         user_parts.append(page.users + len(user_ids))
         item_parts.append(np.array(codes, np.int64)[page.items])
         event_parts.append(page.events or len(page.users))
         user_ids.extend(page.user_ids)
-        last_key = page.labels[-1]
     owners, targets = np.concatenate(user_parts), np.concatenate(item_parts)
     return Rows.from_codes(user_ids, list(item_codes), owners, targets, joined(event_parts))
 

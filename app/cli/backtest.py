@@ -23,10 +23,11 @@ def backtest(
     plot: Plot = Path("backtest.png"),
     as_json: Json = False,
 ) -> None:
-    """Train on the stored past, and score what came next beside popularity. Changes nothing."""
+    """Train on the stored past, and score what came next beside popularity."""
     check_plot(plot)
 
     from app.cli.backtest_plot import save_plot
+    from app.services.admin.backtests import keep_backtest
     from app.services.training.backtest import backtest_stored
 
     with opened(must_exist=True) as deployment, progress_bar() as bar:
@@ -34,6 +35,7 @@ def backtest(
         outcome = backtest_stored(
             deployment, model, at, lambda done, of: bar.update(task, completed=done, total=of)
         )
+        keep_backtest(deployment, outcome)
     show(outcome, _describe(outcome), as_json)
     save_plot(outcome, plot)
     note(f"The plot is in {plot}.")

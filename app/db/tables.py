@@ -461,6 +461,16 @@ api_keys = Table(
     Column("revoked_at", Double),
 )
 
+# The latest ones. `figures` are means over users.
+backtests = Table(
+    "backtests",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("figures", Document, nullable=False),
+    Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
 audit = Table(
     "audit",
     metadata,

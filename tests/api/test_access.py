@@ -20,7 +20,7 @@ OPEN_TO = {
     "recommend": r"\w+ /v1/(recommendations|similar|trending)",
     "ingest": r"POST /v1/interactions|\w+ /v1/items",
     "erase": r"\w+ /v1/(erasures|receipts|export|privacy-links|opendsr).*",
-    "read": r"GET /v1/(erasures|receipts|opendsr|items|model|status|jobs|rebuilds).*",
+    "read": r"GET /v1/(erasures|receipts|opendsr|items|model|status|jobs|rebuilds|backtests).*",
 }
 
 

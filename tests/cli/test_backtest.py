@@ -29,10 +29,15 @@ def test_a_backtest_needs_no_training_and_scores_only_the_future(unlearnd, dated
     assert unlearnd.json("status")["model"]["release"] is None
 
 
-def test_another_model_can_be_tried(unlearnd, dated):
+def test_another_model_can_be_tried_and_its_figures_are_kept(sqlite_lab, unlearnd, dated):
     shown = unlearnd.run("backtest", "--model", "svd", "--plot", "plot.svg").out
     assert shown.count("popular in 30 days") == shown.count("popular of all time") == 3
     assert "On average, svd has" in shown
+    (kept,) = sqlite_lab.get("/v1/backtests")["items"]
+    assert f"svd has {kept['gain']:.2f} times the NDCG@{kept['cutoff']}" in shown
+    figures = [f"{each['ndcg']:.4f}" for cut in kept["cuts"] for each in cut["lists"]]
+    assert len(figures) == 9
+    assert all(figure in shown for figure in figures)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from app.api.fields import MAX_NUMBER, Before, Limit, Number
 from app.api.problems import documented
 from app.db.jobs import JobCause, JobKind, JobStatus
 from app.services.admin import jobs
+from app.services.admin.backtests import KeptBacktest, list_backtests
 from app.services.admin.jobs import Job, JobFilter
 from app.services.admin.status import Model, Status, describe_model, read_status
 from app.services.paging import Page
@@ -74,3 +75,9 @@ def list_rebuilds(context: Context, limit: Limit = 50, before: Before = None) ->
 @router.get("/v1/rebuilds/{id}", dependencies=Readers, responses=documented(404))
 def get_rebuild(context: Context, id: Number) -> Rebuild:
     return rebuilds.get_rebuild(context.deployment, id)
+
+
+@router.get("/v1/backtests", dependencies=Readers)
+def get_backtests(context: Context, limit: Limit = 50, before: Before = None) -> Page[KeptBacktest]:
+    """The figures of the last 20 runs of `unlearnd backtest`, newest first."""
+    return list_backtests(context.deployment, limit, before)

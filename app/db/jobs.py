@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-from sqlalchemy import ColumnElement, Connection, and_, case, false, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, false, func, or_, select
 
 from app.db.sql import Clock
 from app.db.state import Record
@@ -52,7 +52,13 @@ _CUT_BACK_PAUSES = (
     .values(ready_at=_LATEST_READY)
 )
 _ADD_JOB = jobs.insert().values(created_at=Clock(), ready_at=Clock()).returning(jobs.c.id)
-_OPEN_JOBS = select(jobs).where(jobs.c.status.in_(OPEN), jobs.c.kind != "callback")
+_WORK = ("kind", "cause", "queue", "status", "generation", "round")
+# A rebuild or a refresh opens a job for each of up to a thousand shards, which differ in no more.
+_OPEN_JOBS = (
+    select(func.min(jobs.c.id).label("id"), *(jobs.c[name] for name in _WORK))
+    .where(jobs.c.status.in_(OPEN), jobs.c.kind.in_(sorted({*get_args(JobKind)} - {"callback"})))
+    .group_by(*(jobs.c[name] for name in _WORK))
+)
 
 
 def add_job(db: Connection, kind: JobKind, cause: JobCause, queue: Queue, **fields: Any) -> Ticket:
@@ -60,8 +66,23 @@ def add_job(db: Connection, kind: JobKind, cause: JobCause, queue: Queue, **fiel
     return Ticket(db.execute(_ADD_JOB, values).scalar_one(), queue)
 
 
+def add_shard_jobs(
+    db: Connection,
+    kind: JobKind,
+    cause: JobCause,
+    queue: Queue,
+    shards: Sequence[int],
+    **fields: Any,
+) -> list[Ticket]:
+    if len(shards) < 2:
+        return [add_job(db, kind, cause, queue, shard=shard, **fields) for shard in shards]
+    values = {"kind": kind, "cause": cause, "queue": queue, "status": "pending", **fields}
+    added = db.scalars(_ADD_JOB, [values | {"shard": shard} for shard in shards])
+    return [Ticket(job, queue) for job in sorted(added)]
+
+
 def open_jobs(db: Connection) -> Sequence[Record]:
-    """Callbacks are left out: nothing waits for them, and thousands may be open."""
+    """One stands for all that differ only by shard. Callbacks, which nothing awaits, are out."""
     return db.execute(_OPEN_JOBS).all()
 
 

@@ -165,10 +165,9 @@ def _start_round(
     publish = queue.add_job(db, "publish", cause, "erasures", status=status, **fields)
     db.execute(_OPEN_ROUND, {"job": publish.job})
     db.execute(_JOIN_ROUND, {"job": publish.job, "published": release.revision if release else 0})
-    retrains = [
-        queue.add_job(db, "retrain", cause, "erasures", shard=shard, round=publish.job, **fields)
-        for shard in stale
-    ]
+    retrains = queue.add_shard_jobs(
+        db, "retrain", cause, "erasures", stale, round=publish.job, **fields
+    )
     return retrains or [publish]
 
 

@@ -16,7 +16,7 @@ from app.core.rows import Rows
 from app.formats.interactions import read_interactions
 from app.formats.table_rows import rows_of
 from app.services.training.backtest import backtest
-from app.services.training.rebuilds import RebuildOptions
+from app.services.training.rebuilds import DataSize, RebuildOptions
 from tests.support.splits import csv_file, read_rows, read_split
 
 
@@ -42,7 +42,7 @@ class HeldOut:
             np.maximum.at(last, owners, moments)
             train = known.select_events(moments < last[owners])
             assert train.user_ids == known.user_ids
-        recipe = options.recipe_for(train, "cpu")
+        recipe = options.recipe_for(DataSize.of(train), "cpu")
         assignment = partition(train, recipe)
         ranker = train_all(train, assignment, recipe).ranker
         return evaluate(ranker, known, assignment, test, self.cutoff).ndcg
@@ -56,7 +56,7 @@ class Sessions:
 
     def score(self, data: Path, options: RebuildOptions, users: int | None = None) -> float:
         train = read_rows(csv_file(data / self.folder, "train"))
-        recipe = options.recipe_for(train, "cpu")
+        recipe = options.recipe_for(DataSize.of(train), "cpu")
         ranker = train_all(train, partition(train, recipe), recipe).ranker
         cases = pyarrow.csv.read_csv(csv_file(data / self.folder, "test")).to_pylist()
         cases = cases[:: len(cases) // users] if users else cases

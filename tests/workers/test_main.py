@@ -14,6 +14,7 @@ from app.dispatch.dispatcher import Dispatcher
 from tests.support.data import synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
 from tests.support.servers import RedisServer, wait_until
+from tests.support.stack import stack_in
 
 
 def log_lines(process):
@@ -91,6 +92,39 @@ def test_sigterm_lets_the_running_job_end(tmp_path):
         job = server.client.get(f"/v1/jobs/{stack.trapped()[1]['job']}").json()
         assert (job["status"], job["attempts"]) == ("completed", 1)
         assert server.client.get("/v1/jobs", params={"status": "running"}).json()["items"] == []
+
+
+def test_two_workers_share_the_stages_of_a_rebuild(tmp_path):
+    """At each stage one is frozen in the middle of a job, so the other must do the rest."""
+    settings = {"log_level": "debug", "concurrency": 1, "lease_seconds": 120}
+    with stack_in("production", tmp_path, ForkedStack, **settings) as stack:
+        stack.run("import", write_pairs(tmp_path / "data.csv", synthetic_pairs()))
+        workers, client = [stack.worker(), stack.worker()], stack.serve().client
+
+        def did(worker, kind):
+            done = (line for line in log_lines(worker) if line["event"] == "job completed")
+            return {line["shard"] for line in done if line["kind"] == kind} - {None}
+
+        def trap(kind):
+            stack.set_trap(signal.SIGSTOP, kind=kind, shard=0, stage="read", event="stage ended")
+
+        def freeze_one(kind, others):
+            frozen, _ = wait_until(stack.trapped, what=f"a {kind} job")
+            try:
+                (other,) = (worker for worker in workers if worker is not frozen)
+                wait_until(lambda: did(other, kind) == others)
+                if kind == "partition":
+                    trap("retrain")
+            finally:
+                frozen.send_signal(signal.SIGCONT)
+
+        trap("partition")
+        path = client.post("/v1/rebuilds", json={"shards": 24}).headers["location"]
+        freeze_one("partition", {12})
+        freeze_one("retrain", set(range(1, 24)))
+        wait_until(lambda: client.get(path).json()["status"] == "completed")
+        assert all(did(worker, kind) for worker in workers for kind in ("partition", "retrain"))
+        assert stack.json("verify")["verdict"] == "equal"
 
 
 @pytest.mark.parametrize("module", ["app.cli.main", "workers.main"])

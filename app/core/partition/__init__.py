@@ -1,12 +1,16 @@
 """Stage I: the division of users into shards."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from app.core.groups import groups_of
 from app.core.hashing import hash_shards
 from app.core.partition.bkm import balanced_kmeans
+from app.core.partition.grouping import group_users
 from app.core.partition.obc import optimal_balanced_clustering
+from app.core.partition.sketch import Sketch
 from app.core.recipe import PartitionName, Recipe
 from app.core.rows import Indices, Rows
 from app.core.threads import one_thread
@@ -25,6 +29,29 @@ PARTITIONS: dict[PartitionName, Callable[[Rows, Recipe], Indices]] = {
 
 def partition(rows: Rows, recipe: Recipe) -> Indices:
     """The shard of each of `rows.user_ids`: a pure function of the rows and the recipe."""
+    if not has_two_levels(recipe):
+        return _divide(rows, recipe)
+    group_of = group_users(Sketch.of([rows], recipe.seed), recipe)
+    shard_of = np.zeros(len(rows.user_ids), np.int64)
+    for number, group in enumerate(groups_of(recipe.shards)):
+        members = group_of == number
+        shard_of[members] = divide_group(rows.of_users(members), recipe, group)
+    return shard_of
+
+
+def has_two_levels(recipe: Recipe) -> bool:
+    """`mix` pools taste within each group of shards, so a group's users must share items."""
+    return (
+        recipe.model == "mix" and recipe.partition != "hash" and len(groups_of(recipe.shards)) > 1
+    )
+
+
+def divide_group(rows: Rows, recipe: Recipe, group: range) -> Indices:
+    """The second level, given the rows of the group's users alone."""
+    return group.start + _divide(rows, replace(recipe, shards=len(group)))
+
+
+def _divide(rows: Rows, recipe: Recipe) -> Indices:
     if recipe.shards == 1 or not rows.user_ids:
         return np.zeros(len(rows.user_ids), np.int64)
     one_thread()

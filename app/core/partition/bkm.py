@@ -17,7 +17,7 @@ PAIRS_PER_BLOCK = 16_384
 def balanced_kmeans(rows: Rows, recipe: Recipe) -> Indices:
     generator = torch.Generator().manual_seed(recipe.seed)
     points = embed_users(rows, generator)
-    mass = user_mass(rows, recipe.mass)
+    mass = user_mass(rows.lengths, recipe.mass)
     weights = torch.from_numpy(mass).float()[:, None]
 
     centroids = initial_centroids(points, recipe.shards, generator)

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from app.core.recipe import MassName
-from app.core.rows import Indices, Rows
+from app.core.rows import Indices
 
 
-def user_mass(rows: Rows, mass: MassName) -> Indices:
-    return rows.lengths if mass == "interactions" else np.ones(len(rows.user_ids), np.int64)
+def user_mass(lengths: Indices, mass: MassName) -> Indices:
+    return lengths if mass == "interactions" else np.ones(len(lengths), np.int64)
 
 
 def squared_distances(centroids: torch.Tensor, points: torch.Tensor) -> torch.Tensor:

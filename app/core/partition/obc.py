@@ -23,32 +23,41 @@ SAMPLED_USERS_PER_SHARD = 400
 def optimal_balanced_clustering(rows: Rows, recipe: Recipe) -> Indices:
     generator = torch.Generator().manual_seed(recipe.seed)
     points = embed_users(rows, generator)
-    mass = user_mass(rows, recipe.mass)
+    mass = user_mass(rows.lengths, recipe.mass)
     weights = torch.from_numpy(mass).float()
 
     order = torch.randperm(len(points), generator=generator)
     sampled = order[: SAMPLED_USERS_PER_SHARD * recipe.shards]
-    sample, sample_weights = points[sampled], weights[sampled]
-    centroids = initial_centroids(sample, recipe.shards, generator)
-    potential = None
-    for _ in range(ROUNDS):
-        log_plan, potential = _transport(
-            centroids, sample, sample_weights, STEPS_PER_ROUND, potential
-        )
-        plan = log_plan.clamp_(min=NEGLIGIBLE_LOG).exp_()
-        centroids = plan @ sample / plan.sum(1, keepdim=True)
-
-    final = _transport(centroids, points, weights, FINAL_STEPS, potential)
+    centroids = initial_centroids(points[sampled], recipe.shards, generator)
+    centroids, potential = fit_centroids(centroids, points[sampled], weights[sampled])
+    final = transport(centroids, points, weights, FINAL_STEPS, potential)
     return round_plan(final.log_plan.numpy(), mass)
 
 
-def _transport(
+def fit_centroids(
+    centroids: torch.Tensor,
+    points: torch.Tensor,
+    weights: torch.Tensor,
+    steps: int = STEPS_PER_ROUND,
+    shares: torch.Tensor | None = None,
+) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """The moved centroids, and their last potential."""
+    potential = None
+    for _ in range(ROUNDS):
+        log_plan, potential = transport(centroids, points, weights, steps, potential, shares)
+        plan = log_plan.clamp_(min=NEGLIGIBLE_LOG).exp_()
+        centroids = plan @ points / plan.sum(1, keepdim=True)
+    return centroids, potential
+
+
+def transport(
     centroids: torch.Tensor,
     points: torch.Tensor,
     weights: torch.Tensor,
     steps: int,
     potential: torch.Tensor | None,
+    shares: torch.Tensor | None = None,
 ) -> Transport:
     cost = squared_distances(centroids, points)
     epsilon = max(EPSILON_PER_MEAN_COST * cost.mean().item(), MIN_EPSILON)
-    return sinkhorn(cost, weights / weights.sum(), epsilon, steps, TOLERANCE, potential)
+    return sinkhorn(cost, weights / weights.sum(), epsilon, steps, TOLERANCE, potential, shares)

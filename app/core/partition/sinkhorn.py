@@ -20,19 +20,21 @@ def sinkhorn(
     steps: int,
     tolerance: float = 0.0,
     potential: torch.Tensor | None = None,
+    shares: torch.Tensor | None = None,
 ) -> Transport:
-    """Minimise Σ w c + ε Σ w (log w − 1) over plans w from N users to k equal shards.
+    """Minimise Σ w c + ε Σ w (log w − 1) over plans w from N users to k shards.
 
     `cost` is k × N. `mass` has N positive entries that sum to 1. Returns log w (k × N) and the
-    shards' potential f (k), which warm-starts a later call through `potential`.
+    shards' potential f (k), which warm-starts a later call through `potential`. `shares` (k) sum
+    to 1, and are equal unless given.
 
     The users' marginals hold after every step. The solver stops once each shard's mass is within
-    the relative `tolerance` of 1/k, or after `steps` steps.
+    the relative `tolerance` of its share, or after `steps` steps.
     """
     shards = len(cost)
     log_kernel = cost / -epsilon
     log_mass = mass.log()
-    log_share = -torch.tensor(shards, dtype=cost.dtype).log()
+    log_share = -torch.tensor(shards, dtype=cost.dtype).log() if shares is None else shares.log()
     # f and g are kept divided by ε.
     f = cost.new_zeros(shards) if potential is None else potential / epsilon
     g = log_mass - _logsumexp(log_kernel + f[:, None], dim=0)

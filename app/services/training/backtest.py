@@ -19,7 +19,7 @@ from app.errors import InvalidInputError
 from app.services.deployment import Deployment
 from app.services.training import baselines
 from app.services.training.quality import Quality
-from app.services.training.rebuilds import RebuildOptions, current_options
+from app.services.training.rebuilds import DataSize, RebuildOptions, current_options
 
 CUT_SHARES = (0.7, 0.8, 0.9)
 TEST_SHARE = 0.1
@@ -87,7 +87,7 @@ def backtest(
         shares = np.array([share, min(share + test_share, 1)])
         start, stop = by_date[np.rint(shares * dated.sum()).astype(int)].tolist()
         past = rows.select_events(moments < start)
-        recipe = options.recipe_for(past, "cpu")
+        recipe = options.recipe_for(DataSize.of(past), "cpu")
         future = rows.select_events(dated & (moments >= start) & (moments < stop))
         test = _new_to_known_users(future.liked(recipe), past)
         if test.interactions and by_date[0] < start:

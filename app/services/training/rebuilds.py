@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
@@ -15,7 +15,6 @@ from app.config.limits import (
     MAX_SEED,
     MAX_SHARDS,
 )
-from app.core.hashing import hash_shards
 from app.core.recipe import (
     CombinerName,
     DeviceName,
@@ -28,11 +27,11 @@ from app.core.recipe import (
 from app.core.rows import Rows
 from app.db import jobs as queue
 from app.db.generations import REBUILDING, generation_in, read_generation
-from app.db.identities import add_members
 from app.db.jobs import Ticket
+from app.db.memberships import last_placed_key, place_next_users
 from app.db.sql import Clock
 from app.db.state import Record
-from app.db.tables import generations, shards, state, users
+from app.db.tables import generations, items, shards, state, users
 from app.errors import ConflictError, InvalidInputError, NotFoundError
 from app.services import audit
 from app.services.data.events import EventType
@@ -42,6 +41,16 @@ from app.services.planner import abandon_rebuild
 
 RebuildCause = Literal["request", "erasure", "drift"]
 Weight = Annotated[float, Field(ge=-MAX_EVENT_WEIGHT, le=MAX_EVENT_WEIGHT, strict=True)]
+
+
+class DataSize(NamedTuple):
+    users: int
+    interactions: int
+    items: int
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        return cls(len(rows.user_ids), rows.interactions, len(rows.item_ids))
 
 
 class RebuildOptions(BaseModel, extra="forbid", json_schema_extra={"examples": [{"shards": 8}]}):
@@ -76,11 +85,11 @@ class RebuildOptions(BaseModel, extra="forbid", json_schema_extra={"examples": [
             )
         return options
 
-    def recipe_for(self, rows: Rows, device: DeviceName) -> Recipe:
-        return self.recipe(self.usual_shards(len(rows.user_ids), rows.interactions), device)
+    def recipe_for(self, size: DataSize, device: DeviceName) -> Recipe:
+        return self.recipe(self.usual_shards(size), device)
 
-    def usual_shards(self, users: int, interactions: int) -> int:
-        return min(default_shards(self.model, users, interactions), MAX_SHARDS)
+    def usual_shards(self, size: DataSize) -> int:
+        return min(default_shards(self.model, size.users, size.interactions), MAX_SHARDS)
 
     def recipe(self, shards: int, device: DeviceName) -> Recipe:
         chosen: dict[str, Any] = self.model_dump() | {"shards": self.shards or shards}
@@ -151,30 +160,40 @@ def add_generation(
     return generation
 
 
-def stage_generation(
-    db: Connection, generation: int, recipe: Recipe, placed: Mapping[str, int], snapshot: int
-) -> list[Ticket]:
-    """Record the assignment of the users who exist now, and queue every shard's training."""
-    everyone = db.execute(select(users.c.id, users.c.key).order_by(users.c.key)).all()
-    # An earlier version that still ran during an upgrade did not keep the count.
-    db.execute(state.update().values(users=len(everyone)))
-    others = [user_id for user_id, _ in everyone if user_id not in placed]
-    hashed = dict(
-        zip(others, hash_shards(others, recipe.seed, recipe.shards).tolist(), strict=True)
-    )
-    shard_of = {**hashed, **placed}
-    add_members(db, generation, [key for _, key in everyone], [shard_of[u] for u, _ in everyone])
+def stored_size(db: Connection) -> DataSize:
+    """From counters, with no row read. Each event counts, and so do an import's unseen ones."""
+    held = select(func.sum(items.c.row_count), func.count()).where(items.c.row_count > 0)
+    rows, distinct_items = db.execute(held).one()
+    return DataSize(_count_users(db), int(rows or 0), distinct_items)
+
+
+def _count_users(db: Connection) -> int:
+    return db.execute(select(func.count()).select_from(users)).scalar_one()
+
+
+def record_recipe(db: Connection, generation: int, recipe: Recipe, snapshot: int) -> None:
     db.execute(
         generations.update()
         .where(generations.c.id == generation)
-        .values(status="staged", recipe=asdict(recipe), snapshot=snapshot)
+        .values(recipe=asdict(recipe), snapshot=snapshot)
     )
+
+
+def stage_generation(
+    db: Connection, generation: int, recipe: Recipe, placed: Mapping[str, int]
+) -> list[Ticket]:
+    """Place the users who have no shard yet, and queue every shard's training."""
+    last_key: int | None = last_placed_key(db, generation)
+    while last_key is not None:
+        last_key = place_next_users(db, generation, recipe, placed, last_key)
+    # An earlier version that still ran during an upgrade did not keep the count.
+    db.execute(state.update().values(users=_count_users(db)))
+    db.execute(generations.update().where(generations.c.id == generation).values(status="staged"))
     numbers = range(recipe.shards)
     db.execute(shards.insert(), [{"generation": generation, "shard": shard} for shard in numbers])
-    return [
-        queue.add_job(db, "retrain", "rebuild", "training", generation=generation, shard=shard)
-        for shard in numbers
-    ]
+    return queue.add_shard_jobs(
+        db, "retrain", "rebuild", "training", numbers, generation=generation
+    )
 
 
 def get_rebuild(deployment: Deployment, generation: int) -> Rebuild:

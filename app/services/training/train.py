@@ -31,6 +31,7 @@ def start_training(
             fixed = options.model_copy(update={"shards": recipe.shards})
             generation = rebuilds.add_generation(db, fixed, "request", actor, assigned=True)
             # Nobody knows what data shaped a given assignment, so it clears no erasure's trace.
-            tickets = rebuilds.stage_generation(db, generation, recipe, assignment, snapshot=0)
+            rebuilds.record_recipe(db, generation, recipe, snapshot=0)
+            tickets = rebuilds.stage_generation(db, generation, recipe, assignment)
     deployment.dispatcher.send(tickets)
     return generation

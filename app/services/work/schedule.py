@@ -13,15 +13,22 @@ from app.db.state import Record
 from app.db.tables import erasures, files, generations, shards, state
 from app.services import audit
 from app.services.deployment import Deployment
-from app.services.training.rebuilds import RebuildCause, add_rebuild, options_of
+from app.services.training.rebuilds import (
+    DataSize,
+    RebuildCause,
+    add_rebuild,
+    options_of,
+    stored_size,
+)
 
 # A rebuild is costly, so one that failed is tried again this many times later than a job.
 REBUILD_RETRY_FACTOR = 10
 
 
-def schedule(deployment: Deployment) -> list[Ticket]:
+def schedule(deployment: Deployment, look_for_drift: bool = True) -> list[Ticket]:
     """Start the refreshes and the rebuild that are due."""
     settings = deployment.settings
+    drifted = _drifted_generation(deployment) if look_for_drift else None
     with deployment.database.write() as db:
         # A command's worker may lack this setting, and learns from here that callbacks are wanted.
         calls_back = settings.callback_url is not None
@@ -31,7 +38,9 @@ def schedule(deployment: Deployment) -> list[Ticket]:
         if active is None:
             return []
         tickets = _refreshes(db, settings, active) if settings.refresh_seconds else []
-        if cause := _why_rebuild(db, settings, active):
+        overdue = _erasure_is_overdue(db, settings)
+        if (overdue or drifted == active.id) and _may_rebuild(db, settings, active):
+            cause: RebuildCause = "erasure" if overdue else "drift"
             tickets.append(add_rebuild(db, options_of(active), cause, audit.SCHEDULE)[1])
         return tickets
 
@@ -53,38 +62,48 @@ def _refreshes(db: Connection, settings: Settings, active: Record) -> list[Ticke
         or queue.failed_lately(db, "retrain", settings.retry_failed_seconds)
     ):
         return []
-    return [
-        queue.add_job(db, "retrain", "refresh", "training", generation=active.id, shard=shard)
-        for shard in due
-    ]
+    return queue.add_shard_jobs(db, "retrain", "refresh", "training", due, generation=active.id)
 
 
-def _why_rebuild(db: Connection, settings: Settings, active: Record) -> RebuildCause | None:
+def _may_rebuild(db: Connection, settings: Settings, active: Record) -> bool:
     pause = REBUILD_RETRY_FACTOR * settings.retry_failed_seconds
     failed = select(generations.c.id).where(
         generations.c.status == "failed",
         generations.c.id > active.id,
         within_last(generations.c.finished_at, pause),
     )
-    if not active.finished_at or generation_in(db, *REBUILDING) or db.scalar(failed.limit(1)):
+    return bool(
+        active.finished_at and not generation_in(db, *REBUILDING) and not db.scalar(failed.limit(1))
+    )
+
+
+def _erasure_is_overdue(db: Connection, settings: Settings) -> bool:
+    overdue = select(erasures.c.id).where(
+        erasures.c.rebuilt_at.is_(None),
+        erasures.c.accepted_at < Clock() - settings.rebuild_after_seconds,
+    )
+    return bool(settings.rebuild_after_seconds and db.scalar(overdue.limit(1)))
+
+
+def _drifted_generation(deployment: Deployment) -> int | None:
+    """The active one, if it has drifted. This reads every shard's entry, and so takes no lock."""
+    if not deployment.settings.rebuild_drift:
         return None
-    if settings.rebuild_after_seconds:
-        overdue = select(erasures.c.id).where(
-            erasures.c.rebuilt_at.is_(None),
-            erasures.c.accepted_at < Clock() - settings.rebuild_after_seconds,
-        )
-        if db.scalar(overdue.limit(1)):
-            return "erasure"
-    return "drift" if settings.rebuild_drift and _has_drifted(db, settings, active) else None
+    with deployment.database.snapshot() as db:
+        active = generation_in(db, "active")
+        return active.id if active and _has_drifted(db, deployment.settings, active) else None
 
 
 def _has_drifted(db: Connection, settings: Settings, active: Record) -> bool:
     stored = select(files.c.entry).join(shards, shards.c.served_file == files.c.name)
     served = [ShardEntry(**entry) for entry in db.scalars(stored)]
     users = sum(entry.users for entry in served)
-    wanted = options_of(active).usual_shards(users, sum(e.interactions for e in served))
-    if active.options["shards"] is None and wanted >= 2 * len(served):
-        return True
+    if active.options["shards"] is None:
+        # The stored items may be an unfinished import's, which a rebuild would not see.
+        items = min(stored_size(db).items, sum(entry.items for entry in served))
+        size = DataSize(users, sum(entry.interactions for entry in served), items)
+        if options_of(active).usual_shards(size) >= 2 * len(served):
+            return True
     # Measured against the generation's own start: a rebuild cannot do better than that.
     drift = balance([entry.interactions for entry in served]) / active.first_balance
     # No partition balances a hash, or fewer users than shards.

@@ -2,10 +2,10 @@
 
 from sqlalchemy import Connection, bindparam, select
 
-from app.db.generations import LIVE
+from app.db.memberships import delete_next_unused
 from app.db.scrub import compact
 from app.db.sql import Clock, now
-from app.db.tables import erasures, generations, memberships
+from app.db.tables import erasures, generations
 from app.services.proof import ledger
 from app.services.proof.receipts import draft_receipts, signed_outcomes
 from app.services.work.attempt import Attempt
@@ -16,9 +16,11 @@ ERASURES_AN_ENTRY = 2_000
 def scrub(attempt: Attempt) -> None:
     this = generations.c.id == attempt.job.generation
     with attempt.stage("clean_up"):
+        last_key: int | None = 0
+        while last_key is not None:
+            with attempt.fenced() as db:
+                last_key = delete_next_unused(db, last_key)
         with attempt.fenced() as db:
-            live = select(generations.c.id).where(generations.c.status.in_(LIVE))
-            db.execute(memberships.delete().where(memberships.c.generation.not_in(live)))
             snapshot = db.execute(select(generations.c.snapshot).where(this)).scalar_one()
             cleared = db.scalars(
                 select(erasures.c.revision)

@@ -50,6 +50,9 @@ RECOVER_SECONDS = 0.25
 DRAIN_SECONDS = 20
 CALLBACK_THREADS = 2
 CHECK_FILE_SECONDS = 60
+# Looking for drift costs more as the data grows, and gets at most this share of the time.
+DRIFT_SHARE = 0.005
+LONGEST_DRIFT_PAUSE_SECONDS = 60
 
 
 class Worker:
@@ -64,6 +67,7 @@ class Worker:
         self._deployment = deployment
         self._guest = guest
         self._files_checked = count()
+        self._next_look_for_drift = 0.0
         self._ledger_trouble: str | None = None
         self._on_recover = on_recover
         self._lease_seconds = lease = deployment.settings.lease_seconds
@@ -88,7 +92,7 @@ class Worker:
         ]
         if not guest:
             self._clocks += [
-                Periodic("schedule", lambda: self._spread(schedule(deployment)), 1),
+                Periodic("schedule", self._schedule, 1),
                 Periodic("check entries", ledger_check.RollingCheck(deployment).step, lease / 2),
                 Periodic("check a model file", self.check_model_file, CHECK_FILE_SECONDS),
             ]
@@ -207,6 +211,14 @@ class Worker:
         for ticket in tickets:
             self.wake(ticket.queue)
             self._deployment.dispatcher.send([ticket])
+
+    def _schedule(self) -> None:
+        started = time.monotonic()
+        look_for_drift = started >= self._next_look_for_drift
+        self._spread(schedule(self._deployment, look_for_drift))
+        if look_for_drift:
+            pause = (time.monotonic() - started) / DRIFT_SHARE
+            self._next_look_for_drift = started + min(pause, LONGEST_DRIFT_PAUSE_SECONDS)
 
     def _recover(self) -> None:
         self._spread(upkeep.recover(self._deployment))

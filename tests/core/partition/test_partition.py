@@ -1,10 +1,12 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from app.core.balance import balance
-from app.core.partition import PARTITIONS, embedding, obc, partition
+from app.core.groups import groups_of
+from app.core.partition import PARTITIONS, embedding, grouping, obc, partition
 from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.synthetic import synthetic_rows
@@ -43,7 +45,7 @@ def two_communities():
 
 @every_partition
 @pytest.mark.parametrize("users", [0, 1, 3])
-@pytest.mark.parametrize("shards", [1, 2, 5])
+@pytest.mark.parametrize("shards", [1, 2, 5, 25])
 def test_every_user_of_a_tiny_data_set_gets_a_shard(name, users, shards):
     tiny = synthetic_rows(users, 4, 2 * users, seed=0)
     assignment = partition(tiny, Recipe(shards, name))
@@ -103,3 +105,25 @@ def test_obc_finds_the_communities_from_a_sample(monkeypatch):
 @pytest.mark.parametrize("shards", [10, 50])
 def test_obc_balances_movielens_1m(ml_1m, shards):
     assert balance_of(partition(ml_1m, Recipe(shards)), shards, ml_1m.lengths) <= 1.002
+
+
+@pytest.mark.parametrize(("copies", "shards"), [(7, 63), (3, 50)])
+def test_a_community_is_in_as_few_groups_as_balance_allows(rows, copies, shards, monkeypatch):
+    monkeypatch.setattr(grouping, "USERS_A_BLOCK", 2_500)
+    tiled = Rows.joined(
+        [
+            replace(
+                rows,
+                user_ids=[f"{copy}-{user}" for user in rows.user_ids],
+                item_ids=[f"{copy}-{item}" for item in rows.item_ids],
+            )
+            for copy in range(copies)
+        ]
+    )
+    assignment = partition(tiled, Recipe(shards))
+    assert balance_of(assignment, shards, tiled.lengths) < 1.002
+    groups = groups_of(shards)
+    group_of = np.searchsorted([group.stop for group in groups], assignment, side="right")
+    shares = [np.bincount(copy, rows.lengths) for copy in group_of.reshape(copies, -1)]
+    pieces = sum((share > 0.03 * rows.interactions).sum() for share in shares)
+    assert pieces <= copies + len(groups) - 1

@@ -1,10 +1,18 @@
+import pytest
+
+from app.core.partition import partition
+from app.core.recipe import Recipe
+from app.core.rows import Rows
+from app.db import memberships, rows
 from app.services.proof.receipts import read_chain
 from app.services.proof.signatures import check_chain
 from app.services.proof.verify import verify
 from app.services.training.assignment import read_assignment
+from app.services.work import partition as partition_job
 from app.services.work.schedule import schedule
 from tests.support.data import synthetic_pairs
 from tests.support.lab import Lab, lab_on
+from tests.support.servers import wait_until
 
 PAIRS = synthetic_pairs()
 
@@ -118,3 +126,54 @@ def test_a_hash_leaves_no_trace_and_a_given_assignment_clears_none(sqlite_lab):
     lab.train(assignment=assignment)
     assert reread(lab, erasure) == erasure
     assert "user-2" not in read_assignment(lab.deployment)
+
+
+@pytest.fixture
+def short_pages(monkeypatch):
+    monkeypatch.setattr(rows, "USERS_A_PAGE", 17)
+    monkeypatch.setattr(memberships, "USERS_A_STEP", 11)
+
+
+@pytest.mark.usefixtures("short_pages")
+def test_the_stages_give_the_partition_that_one_process_would(sqlite_lab):
+    pairs = [*PAIRS, *(("user-5", f"more-{number}") for number in range(50))]
+    sqlite_lab.add(pairs[::-1])
+    sqlite_lab.train(shards=25, seed=3)
+    whole = Rows.from_pairs(pairs)
+    expected = partition(whole, Recipe(25, seed=3)).tolist()
+    assert list(read_assignment(sqlite_lab.deployment).values()) == expected
+
+
+def test_a_hash_reads_no_rows(sqlite_lab, monkeypatch):
+    sqlite_lab.add(PAIRS)
+    monkeypatch.setattr(partition_job, "read_all", None)
+    monkeypatch.setattr(partition_job, "read_pages", None)
+    assert sqlite_lab.train(partition="hash")["interactions"] == len(PAIRS)
+
+
+@pytest.mark.usefixtures("short_pages")
+def test_two_levels_keep_up_with_erasures_writes_and_a_failed_attempt(trained, monkeypatch):
+    rebuild = trained.post("/v1/rebuilds", shards=25)
+    with monkeypatch.context() as patch:
+        patch.setattr(partition_job, "record_recipe", None)
+        assert trained.worker.run_next("training")
+    wait_until(lambda: trained.worker.run_next("training"))
+    assert len(trained.get("/v1/jobs", kind="partition", status="pending")["items"]) == 2
+    trained.add([("newcomer", PAIRS[0][1]), ("user-3", "novelty")])
+    erasure = trained.post("/v1/erasures", user_ids=["user-1"])
+    trained.replica.sync()
+    while trained.worker.run_next("erasures"):
+        trained.replica.sync()
+    assert reread(trained, erasure)["status"] == "completed"
+    assert trained.get(f"/v1/rebuilds/{rebuild['id']}")["status"] == "partitioning"
+    # An earlier rebuild's clean-up must spare the assignment that is being made.
+    with trained.database.write() as db:
+        last_key = 0
+        while last_key is not None:
+            last_key = memberships.delete_next_unused(db, last_key)
+    trained.settle()
+
+    kept = {user for user, _ in PAIRS} - {"user-1"} | {"newcomer"}
+    assert read_assignment(trained.deployment).keys() == kept
+    assert trained.get("/v1/model")["interactions"] == sum(u in kept for u, _ in PAIRS) + 2
+    assert reread(trained, erasure)["partition_trace"] == "present"

@@ -1,7 +1,9 @@
 """Who may call a route, and how often."""
 
 import time
+from base64 import b64decode
 from collections import Counter
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException
@@ -22,9 +24,10 @@ class AccessChecker:
         self._requests: Counter[str] = Counter()
 
     async def admit(self, authorization: str) -> Caller:
-        scheme, _, key = authorization.partition(" ")
-        caller = await self._keys.recognise(key.strip()) if scheme.lower() == "bearer" else None
-        if caller is None:
+        for key in _offered_keys(authorization):
+            if caller := await self._keys.recognise(key):
+                break
+        else:
             raise HTTPException(
                 401,
                 "Send a valid key as `Authorization: Bearer KEY`.",
@@ -40,6 +43,18 @@ class AccessChecker:
             self._second, self._requests = second, Counter()
         self._requests[caller.actor] += 1
         return self._requests[caller.actor]
+
+
+def _offered_keys(authorization: str) -> list[str]:
+    """Privacy tools send a key as either half of Basic credentials."""
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return [credentials.strip()]
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            name, _, password = b64decode(credentials).decode("latin-1").partition(":")
+            return [password, name]
+    return []
 
 
 class Needs(HTTPBearer):

@@ -83,6 +83,7 @@ def create_api(deployment: Deployment) -> FastAPI:
             routes.router, responses=problems.documented(400, 401, 403, 413, 422, 429, 503)
         )
     api.include_router(health.router)
+    api.include_router(opendsr.keyless_router)
     api.include_router(page.router)
     complete_document(api)
     return api

@@ -68,6 +68,9 @@ class RequestMiddleware:
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
+        if scope["path"].startswith("/v1/opendsr/"):
+            # Some privacy tools add a slash, and would not repeat a POST after a redirect.
+            scope["path"] = scope["path"].removesuffix("/")
         if scope["path"].startswith("/v1"):
             caller = await self._access.admit(headers.get("authorization", ""))
             scope.setdefault("state", {})["caller"] = caller

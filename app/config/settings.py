@@ -3,11 +3,11 @@
 import os
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.core.recipe import DeviceName
 from app.errors import InvalidInputError
@@ -15,6 +15,13 @@ from app.errors import InvalidInputError
 PREFIX = "UNLEARND_"
 # Standard Webhooks decodes its secret as base64, and silently drops any other character.
 CALLBACK_SECRET = r"(whsec_)?([A-Za-z0-9+/]{4}){6,}([A-Za-z0-9+/]{2}(==)?|[A-Za-z0-9+/]{3}=?)?"
+_HOST = r"([\w.-]+|\[[\da-f:.]+\])(:\d+)?"
+
+
+class Host(NamedTuple):
+    name: str
+    # None allows any.
+    port: int | None
 
 
 class Settings(BaseSettings):
@@ -34,6 +41,9 @@ class Settings(BaseSettings):
     public_url: str | None = Field(default=None, pattern=r"^https?://")
     callback_url: str | None = Field(default=None, pattern=r"^https?://", repr=False)
     callback_secret: SecretStr | None = None
+    opendsr_certificate: Path | None = None
+    opendsr_key: Path | None = None
+    opendsr_callback_hosts: Annotated[tuple[Host, ...], NoDecode] = ()
 
     device: DeviceName = "cpu"
     concurrency: int = Field(default=min(os.cpu_count() or 1, 8), ge=1)
@@ -58,6 +68,27 @@ class Settings(BaseSettings):
                 " of `openssl rand -base64 32`"
             )
         return self
+
+    @model_validator(mode="after")
+    def _opendsr_can_sign(self) -> Self:
+        pair = (self.opendsr_certificate, self.opendsr_key)
+        if (any(pair) or self.opendsr_callback_hosts) and not all(pair):
+            raise ValueError(
+                f"{PREFIX}OPENDSR_CERTIFICATE and {PREFIX}OPENDSR_KEY go together, and"
+                f" {PREFIX}OPENDSR_CALLBACK_HOSTS needs both"
+            )
+        return self
+
+    @field_validator("opendsr_callback_hosts", mode="before")
+    @classmethod
+    def _split_hosts(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        hosts = given.lower().replace(",", " ").split()
+        if not all(re.fullmatch(_HOST, host, re.ASCII) for host in hosts):
+            raise ValueError("give HOST or HOST:PORT, with commas between, and no scheme or *")
+        addresses = (urlsplit(f"//{host}") for host in hosts)
+        return [Host(address.hostname or "", address.port) for address in addresses]
 
     @field_validator("broker_url")
     @classmethod

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 
 from app.artifacts.owned import OWNER_FILE, OwnedStore, Owner, read_owner, write_owner
 from app.artifacts.store import FolderStore, Store, open_store
+from app.config.certificate import Certificate, load_certificate
 from app.config.keyring import Keyring, load_keyring
 from app.config.settings import Settings
 from app.db.database import Database
@@ -48,6 +49,7 @@ class Deployment:
     models: OwnedStore
     ledger: OwnedStore
     dispatcher: Dispatcher
+    certificate: Certificate | None
 
     def close(self) -> None:
         self.dispatcher.close()
@@ -56,7 +58,7 @@ class Deployment:
 
 def connect(settings: Settings, adopt_store: bool = False) -> Deployment:
     """Migrate the database, and check that the secret and the stores are the ones it knows."""
-    keyring = load_keyring(settings)
+    keyring, certificate = load_keyring(settings), load_certificate(settings)
     database = Database(settings)
     migrate(database)
     artifacts = settings.artifact_url or str(settings.home.resolve())
@@ -86,7 +88,9 @@ def connect(settings: Settings, adopt_store: bool = False) -> Deployment:
     own_models = OwnedStore(models, owner, _NOT_OUR_MODELS, may_claim_models)
     own_models.confirm()
     own_ledger = OwnedStore(ledger, owner, _NOT_OUR_LEDGER)
-    return Deployment(settings, keyring, database, own_models, own_ledger, Dispatcher(settings))
+    return Deployment(
+        settings, keyring, database, own_models, own_ledger, Dispatcher(settings), certificate
+    )
 
 
 def _claim_ledger(

@@ -1,4 +1,5 @@
-from base64 import b64decode
+from base64 import b64decode, b64encode
+from hashlib import md5, sha256
 from uuid import uuid4
 
 import jwt
@@ -62,8 +63,31 @@ def test_a_request_that_cannot_be_honoured_in_full_is_refused(sqlite_lab):
     for body in (
         subject_request(identity("ana@example.com", "email")),
         subject_request(identity("ana"), identity("9f86d081", format_="sha256")),
+        subject_request(identity("ana"), identity(sha256(b"bo").hexdigest(), format_="sha256")),
+        subject_request(identity(sha256(b"ana").hexdigest(), format_="sha256")),
         subject_request(identity("ana"), subject_request_type="access"),
         subject_request(),
     ):
         assert sqlite_lab.client.post(REQUESTS, json=body).status_code == 422
     assert sqlite_lab.get("/v1/erasures")["items"] == []
+
+
+def test_an_id_may_come_with_its_hashes_and_the_key_as_basic_credentials(sqlite_lab):
+    key = sqlite_lab.post("/v1/keys", name="tool", scopes=["erase"])["key"]
+    body = subject_request(
+        identity(sha256(b"ana").hexdigest(), format_="sha256"),
+        identity(b64encode(md5(b"ana").digest()).decode(), format_="md5"),
+        identity("ana"),
+    )
+    for credentials, status in {
+        ("", key): 201,
+        (key, ""): 201,
+        (key, "x"): 201,
+        ("é", ""): 401,
+    }.items():
+        answer = sqlite_lab.client.post(f"{REQUESTS}/", json=body, auth=credentials)
+        assert answer.status_code == status
+    (erasure,) = sqlite_lab.get("/v1/erasures", user_id="ana")["items"]
+    assert erasure["subjects"] == 1
+    not_base64 = {"Authorization": "Basic a"}
+    assert sqlite_lab.client.post(REQUESTS, json=body, headers=not_base64).status_code == 401

@@ -1,31 +1,39 @@
 """Erasures in the form of OpenDSR 2.0. docs/opendsr.md lists where we depart from it."""
 
 import asyncio
+import hashlib
 from base64 import b64encode
 from datetime import datetime
-from typing import Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
 from app.api.access import ERASURE_READERS, Eraser
 from app.api.addresses import public_url
 from app.api.context import ApiContext, Context
 from app.api.fields import Id, Moment, example
-from app.api.problems import documented
+from app.api.problems import documented, invalid_field
 from app.api.queries import DRY_RUN, NO_DRY_RUN, stem
-from app.config.limits import MAX_BATCH
+from app.config.limits import MAX_BATCH, MAX_CALLBACK_URLS, MAX_URL_LENGTH
+from app.errors import NotFoundError
 from app.services.erasure import opendsr
-from app.services.erasure.opendsr import RequestStatus
-from app.services.proof.signing_keys import current_key
+from app.services.erasure.opendsr import SubjectAnswer, SubjectRequestStatus
+from app.services.proof.opendsr_messages import signed_message
 
 router = APIRouter(tags=["OpenDSR"])
+keyless_router = APIRouter(tags=["OpenDSR"])
 
-API_VERSION = "2.0"
-# A deployment serves one controller.
-CONTROLLER = "default"
+# Outside /v1, where everything needs a key.
+CERTIFICATE_PATH = "/opendsr/certificate.pem"
+PEM = "application/x-pem-file"
+HASHED_FORMATS = frozenset({"md5", "sha1", "sha256"})
+
+_Url = Annotated[str, Field(max_length=MAX_URL_LENGTH)]
+_CALLBACK_URLS: TypeAdapter[list[str] | None] = TypeAdapter(
+    Annotated[list[_Url], Field(max_length=MAX_CALLBACK_URLS, fail_fast=True)] | None
+)
 
 
 class IdentityKind(BaseModel):
@@ -44,7 +52,9 @@ class Discovery(BaseModel):
     api_version: str
     supported_identities: list[IdentityKind]
     supported_subject_request_types: list[str]
-    processor_certificate: str = Field(description="The address of a JSON Web Key.")
+    processor_certificate: str = Field(
+        description="The address of the X.509 certificate or, if there is none, of a JSON Web Key."
+    )
 
 
 class SubjectRequest(BaseModel):
@@ -65,6 +75,11 @@ class SubjectRequest(BaseModel):
     submitted_time: Moment
     subject_identities: list[Identity] = Field(min_length=1, max_length=MAX_BATCH, fail_fast=True)
     regulation: str | None = Field(None, description="Erasure is the same under every one.")
+    status_callback_urls: Any = Field(
+        None,
+        description="A list of URLs to call at each change of status. A deployment with no"
+        " certificate ignores it, whatever it is.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -76,19 +91,28 @@ class SubjectRequest(BaseModel):
 
     @model_validator(mode="after")
     def _names_users_plainly(self) -> Self:
-        if {identity.identity_format for identity in self.users()} != {USER_ID.identity_format}:
-            raise ValueError("give the user's id as a controller_customer_id, in the format raw")
+        """A hash of an id that is not given too may be another user, whom we could not erase."""
+        raw = self.user_ids()
+        hashed = {
+            (i.identity_format, i.identity_value)
+            for i in self._users()
+            if i.identity_format != USER_ID.identity_format
+        }
+        formats = HASHED_FORMATS.intersection(format_ for format_, _ in hashed)
+        known = {(f, spelling) for f in formats for id_ in raw for spelling in _hashes(f, id_)}
+        if not raw or not hashed <= known:
+            raise ValueError(
+                "give the user's id as a controller_customer_id, in the format raw. A hashed one"
+                " is accepted only beside the raw id that it is the hash of"
+            )
         return self
 
-    def users(self) -> list[Identity]:
+    def user_ids(self) -> list[str]:
+        raw = USER_ID.identity_format
+        return [i.identity_value for i in self._users() if i.identity_format == raw]
+
+    def _users(self) -> list[Identity]:
         return [i for i in self.subject_identities if i.identity_type == USER_ID.identity_type]
-
-
-class SubjectAnswer(BaseModel):
-    api_version: str = API_VERSION
-    controller_id: str = CONTROLLER
-    subject_request_id: UUID
-    expected_completion_time: datetime
 
 
 class SubjectRequestAccepted(SubjectAnswer):
@@ -96,20 +120,28 @@ class SubjectRequestAccepted(SubjectAnswer):
     encoded_request: str = Field(description="The request's body in Base64. It is not stored.")
 
 
-class SubjectRequestStatus(SubjectAnswer):
-    request_status: RequestStatus
-    results_count: int = Field(description="The rows that were deleted.")
-    results_url: str | None = Field(None, description="The receipt, once completed.")
+@keyless_router.get(
+    CERTIFICATE_PATH,
+    response_class=Response,
+    responses={200: {"content": {PEM: {}}}, **documented(404)},
+)
+async def get_opendsr_certificate(context: Context) -> Response:
+    """The certificate under which answers and callbacks are signed."""
+    if context.deployment.certificate is None:
+        raise NotFoundError("This deployment has no UNLEARND_OPENDSR_CERTIFICATE.")
+    return Response(context.deployment.certificate.pem, media_type=PEM)
 
 
-@router.get("/v1/opendsr/discovery", dependencies=ERASURE_READERS)
-def discover_opendsr(request: Request) -> Discovery:
-    return Discovery(
-        api_version=API_VERSION,
+@router.get("/v1/opendsr/discovery", dependencies=ERASURE_READERS, response_model=Discovery)
+def discover_opendsr(context: Context, request: Request) -> Response:
+    signer = CERTIFICATE_PATH if context.deployment.certificate else "/v1/receipts/key"
+    discovery = Discovery(
+        api_version=opendsr.API_VERSION,
         supported_identities=[USER_ID],
         supported_subject_request_types=["erasure"],
-        processor_certificate=f"{public_url(request)}/v1/receipts/key",
+        processor_certificate=public_url(request) + signer,
     )
+    return _signed(context, request, discovery, 200)
 
 
 @router.post(
@@ -126,9 +158,11 @@ async def create_opendsr_request(
         opendsr.submit_request,
         context.deployment,
         body.subject_request_id,
-        [identity.identity_value for identity in body.users()],
+        body.user_ids(),
         body.submitted_time,
         actor,
+        _callback_urls(body) if context.deployment.certificate else (),
+        public_url(request),
     )
     accepted = SubjectRequestAccepted(
         subject_request_id=body.subject_request_id,
@@ -136,7 +170,7 @@ async def create_opendsr_request(
         received_time=erasure.accepted_at,
         encoded_request=b64encode(await request.body()).decode(),
     )
-    return _signed(context, request, accepted, 201)
+    return await asyncio.to_thread(_signed, context, request, accepted, 201)
 
 
 @router.get(
@@ -147,24 +181,22 @@ async def create_opendsr_request(
 )
 def get_opendsr_request(context: Context, request: Request, id: UUID) -> Response:
     erasure = opendsr.find_request(context.deployment, id)
-    receipt = f"{public_url(request)}/v1/erasures/{erasure.id}/receipt"
-    status = SubjectRequestStatus(
-        subject_request_id=id,
-        expected_completion_time=opendsr.expected_completion(erasure),
-        request_status=opendsr.request_status(erasure),
-        results_count=erasure.rows_deleted,
-        results_url=receipt if erasure.status == "completed" else None,
-    )
-    return _signed(context, request, status, 200)
+    return _signed(context, request, opendsr.describe_status(erasure, public_url(request)), 200)
 
 
-def _signed(context: ApiContext, request: Request, answer: SubjectAnswer, status: int) -> Response:
-    # What a receipt signs never starts with a brace, so neither can pass for the other.
-    body = answer.model_dump_json(exclude_none=True).encode()
-    headers = {
-        "X-OpenDSR-Processor-Domain": urlsplit(public_url(request)).hostname or "",
-        "X-OpenDSR-Signature": b64encode(
-            current_key(context.deployment).keyring.signing_key.sign(body)
-        ).decode(),
-    }
-    return Response(body, status, headers, "application/json")
+def _hashes(format_: str, user_id: str) -> tuple[str, ...]:
+    """The specification does not say how a hash is spelt."""
+    digest = hashlib.new(format_, user_id.encode(), usedforsecurity=False).digest()
+    return digest.hex(), digest.hex().upper(), b64encode(digest).decode()
+
+
+def _callback_urls(body: SubjectRequest) -> list[str]:
+    try:
+        return _CALLBACK_URLS.validate_python(body.status_callback_urls) or []
+    except ValidationError as error:
+        raise invalid_field(["body", "status_callback_urls"], error.errors()[0]["msg"]) from None
+
+
+def _signed(context: ApiContext, request: Request, answer: BaseModel, status: int) -> Response:
+    body, headers = signed_message(context.deployment, answer, public_url(request))
+    return Response(body, status, headers)

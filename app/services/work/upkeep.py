@@ -11,6 +11,7 @@ from app.db.state import Record
 from app.db.tables import jobs, replicas, workers
 from app.services.data.imports import discard_dead_imports
 from app.services.deployment import Deployment
+from app.services.erasure import status_callbacks
 from app.services.planner import explain_delay, give_up, plan
 from app.services.work import unused_files
 
@@ -29,7 +30,7 @@ def recover(deployment: Deployment) -> list[Ticket]:
         tickets = []
         for job in queue.expired_jobs(db):
             tickets += fail_attempt(db, settings, job, "The worker died, or its lease ran out.")
-        return tickets + plan(db, settings)
+        return tickets + plan(db, settings) + status_callbacks.queue_due(db)
 
 
 def fail_attempt(db: Connection, settings: Settings, job: Record, error: str) -> list[Ticket]:
@@ -49,6 +50,7 @@ def delete_leftovers(deployment: Deployment) -> None:
         db.execute(
             jobs.delete().where(jobs.c.id <= newest - JOBS_KEPT, jobs.c.status.not_in(queue.OPEN))
         )
+        status_callbacks.forget_given_up(db)
         for table in (replicas, workers):
             db.execute(table.delete().where(table.c.expires_at < Clock() - FORGET_PROCESS_SECONDS))
     unused_files.delete_unregistered(deployment)

@@ -27,6 +27,7 @@ from app.api.routes import (
     privacy_links,
     receipts,
     recommendations,
+    rights,
 )
 from app.api.writes import QUEUE_WRITES
 from app.services.deployment import Deployment
@@ -39,6 +40,7 @@ GUARDED = (
     erasures,
     receipts,
     people,
+    rights,
     privacy_links,
     opendsr,
     operations,

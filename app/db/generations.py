@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, exists, or_, select
 from app.core.recipe import Recipe
 from app.db.sql import Clock, among, among_given
 from app.db.state import Record
-from app.db.tables import files, generations, hits, memberships, shards
+from app.db.tables import attributions, files, generations, hits, memberships, shards
 
 LIVE = ("active", "staged")
 REBUILDING = ("requested", "staged")
@@ -19,6 +19,11 @@ _SHARDS_OF_USERS = (
     .join(generations, generations.c.id == memberships.c.generation)
     .where(among_given(memberships.c.user_key, "keys"), among(generations.c.status, LIVE))
     .distinct()
+)
+_ACCOUNTS_OF_USERS = select(attributions.c.account_key).where(
+    among_given(attributions.c.user_key, "keys"),
+    attributions.c.until.is_(None),
+    attributions.c.account_key.is_not(None),
 )
 
 
@@ -60,7 +65,9 @@ def shards_of_users(db: Connection, user_keys: Collection[int]) -> list[tuple[in
 
 
 def mark_changed(db: Connection, user_keys: Collection[int], revision: int) -> None:
-    if changed := shards_of_users(db, user_keys):
+    # An import's rows may belong to an id that was merged while it ran.
+    accounts = db.scalars(_ACCOUNTS_OF_USERS, {"keys": user_keys}).all()
+    if changed := shards_of_users(db, [*user_keys, *accounts]):
         db.execute(
             shards.update()
             .where(tuple_(shards.c.generation, shards.c.shard).in_(changed))

@@ -9,8 +9,8 @@ from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import jobs
 
-JobKind = Literal["partition", "retrain", "publish", "complete", "scrub", "callback"]
-JobCause = Literal["erasure", "refresh", "rebuild", "repair"]
+JobKind = Literal["expire", "partition", "retrain", "publish", "complete", "scrub", "callback"]
+JobCause = Literal["erasure", "refresh", "rebuild", "repair", "expiry"]
 JobStatus = Literal["waiting", "pending", "running", "completed", "failed", "cancelled"]
 Queue = Literal["erasures", "training", "callbacks"]
 

@@ -8,9 +8,19 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, false, func, select
 
 from app.db.identities import find_keys
+from app.db.merges import merged_persons_by_key
 from app.db.sql import add_to_row_counts, among, among_given
 from app.db.state import count_users
-from app.db.tables import catalogue, interactions, items, memberships, probes, users
+from app.db.tables import (
+    attributions,
+    catalogue,
+    interactions,
+    items,
+    memberships,
+    merges,
+    probes,
+    users,
+)
 
 
 class _Statements:
@@ -30,15 +40,13 @@ _DELETE_EMPTY_ITEMS = items.delete().where(
     items.c.row_count == 0,
     ~exists().where(catalogue.c.item_key == items.c.key),
 )
+_HAS_ROWS = exists().where(interactions.c.user_key == users.c.key)
 _DELETE_EMPTY_USERS = (
-    users.delete()
-    .where(
-        among_given(users.c.key, "keys"), ~exists().where(interactions.c.user_key == users.c.key)
-    )
-    .returning(users.c.key)
+    users.delete().where(among_given(users.c.key, "keys"), ~_HAS_ROWS).returning(users.c.key)
 )
 _DELETE_REFERENCES = [
-    table.delete().where(among_given(table.c.user_key, "keys")) for table in (memberships, probes)
+    table.delete().where(among_given(table.c.user_key, "keys"))
+    for table in (memberships, probes, attributions)
 ]
 
 
@@ -115,6 +123,14 @@ def delete_rows_only(db: Connection, selection: Selection) -> None:
         db.execute(selection.statements.delete, selection.parameters)
 
 
+def delete_rows_where(db: Connection, condition: ColumnElement[bool]) -> Selection:
+    """Like `delete_rows_only`, in one pass. Returns what it deleted."""
+    statements = _Statements(condition)
+    deleted = db.execute(statements.delete.returning(*interactions.c["user_key", "item_key"])).all()
+    owners, by_item = {row[0] for row in deleted}, Counter(row[1] for row in deleted)
+    return Selection(statements, {}, owners, by_item)
+
+
 def drop_orphans(db: Connection, deleted: Collection[Selection]) -> None:
     """Correct the items' counts, and delete the items and users that have no row left."""
     rows_by_item = sum((selection.rows_by_item for selection in deleted), Counter[int]())
@@ -122,8 +138,21 @@ def drop_orphans(db: Connection, deleted: Collection[Selection]) -> None:
         return
     add_to_row_counts(db, {key: -rows for key, rows in rows_by_item.items()})
     db.execute(_DELETE_EMPTY_ITEMS, {"keys": rows_by_item})
-    owners = [key for selection in deleted for key in selection.user_keys]
-    emptied = db.scalars(_DELETE_EMPTY_USERS, {"keys": owners}).all()
+    drop_empty_users(db, [key for selection in deleted for key in selection.user_keys])
+
+
+def drop_empty_users(db: Connection, user_keys: Collection[int]) -> None:
+    """A person's ids stay together, until none of them has a row."""
+    candidates = set(user_keys)
+    if persons := merged_persons_by_key(db, user_keys):
+        merged = [key for person in persons for key in person.keys]
+        with_rows = set(
+            db.scalars(select(users.c.key).where(among(users.c.key, merged), _HAS_ROWS))
+        )
+        gone = [key for p in persons if with_rows.isdisjoint(p.keys) for key in p.keys]
+        candidates = candidates.difference(merged).union(gone)
+        db.execute(merges.update().where(among(merges.c.user_key, gone)).values(user_key=None))
+    emptied = db.scalars(_DELETE_EMPTY_USERS, {"keys": candidates}).all()
     count_users(db, -len(emptied))
     for delete in _DELETE_REFERENCES:
         db.execute(delete, {"keys": emptied})

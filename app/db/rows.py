@@ -24,6 +24,7 @@ from sqlalchemy import (
 
 from app.core.events import Events, joined, unordered_events
 from app.core.rows import Indices, Rows
+from app.db.attributions import any_attributed, counts_for
 from app.db.database import Database
 from app.db.sql import among, is_sqlite
 from app.db.stamps import STAMP
@@ -121,7 +122,8 @@ def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, tim
     """A user's events as one string: a result row for each costs ten times more.
 
     It has three parts with a space between: the item keys, the stamps if `timed`, and the types as
-    JSON if there are any.
+    JSON if there are any. An account has the events of the ids that were merged into it by then,
+    which have none themselves, and nor has someone who objected.
     """
     late_imports: Mapping[int, int] = {
         batch: NEVER if committed is None else committed
@@ -139,9 +141,12 @@ def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, tim
         for number in (interactions.c.item_key, STAMP)
     )
     types = func.coalesce(types_as_json(is_sqlite(db)), "")
+    owned = interactions.c.user_key == users.c.key
+    if any_attributed(db):
+        owned = counts_for(is_sqlite(db), users.c.key, revision)
     return (
         select(keys + " " + (stamps if timed else "") + " " + types)
-        .where(interactions.c.user_key == users.c.key, counts_from <= revision)
+        .where(owned, counts_from <= revision)
         .correlate_except(interactions)
         .scalar_subquery()
     )

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
 from app.config.settings import Settings
+from app.db import expiries
 from app.db import jobs as queue
-from app.db.erasures import UNDER_WAY, UNFINISHED
+from app.db.erasures import SEALED, UNDER_WAY, UNFINISHED
 from app.db.generations import (
     REBUILDING,
     end_generation,
@@ -27,7 +28,7 @@ from app.db.tables import erasures, generations, jobs, releases, shards, state
 BURST_PAUSE_SECONDS = 0.2
 LONGEST_BURST_WAIT_SECONDS = 10.0
 
-_UNFINISHED = erasures.c.status.in_(UNFINISHED)
+_UNFINISHED = erasures.c.status.in_(UNFINISHED) & SEALED
 _WAITING = select(
     func.count(),
     func.count().filter(erasures.c.status != "failed"),
@@ -57,6 +58,7 @@ def plan(db: Connection, settings: Settings) -> list[Ticket]:
     """Call under the write lock. Returns the jobs that became ready."""
     open_jobs = queue.open_jobs(db)
     release = current_release(db)
+    deletions = _advance_expiries(db, settings, open_jobs)
     tickets: list[Ticket] = []
     round_ = next((job for job in open_jobs if job.kind == "publish"), None)
     if round_ is None:
@@ -71,7 +73,7 @@ def plan(db: Connection, settings: Settings) -> list[Ticket]:
         tickets += _open_completion(db, settings, release)
     if not any(job.kind == "scrub" for job in open_jobs):
         tickets += _open_scrub(db, settings)
-    return tickets
+    return deletions + tickets
 
 
 def give_up(db: Connection, settings: Settings, job: Record, error: str) -> list[Ticket]:
@@ -86,6 +88,8 @@ def give_up(db: Connection, settings: Settings, job: Record, error: str) -> list
         abandon_rebuild(db, generation.id, error)
     elif job.round:
         return _fail_erasures(db, settings, erasures.c.round == job.round, error)
+    elif job.kind == "expire":
+        return _fail_erasures(db, settings, ~SEALED, error)
     elif job.kind == "complete":
         return _fail_erasures(db, settings, _covered(db), error)
     return []
@@ -99,7 +103,7 @@ def explain_delay(db: Connection, error: str) -> None:
 def _covered(db: Connection) -> ColumnElement[bool]:
     release = current_release(db)
     through: int = release.revision if release else read_state(db).revision
-    return erasures.c.revision <= through
+    return SEALED & (erasures.c.revision <= through)
 
 
 def abandon_rebuild(db: Connection, generation: int, error: str) -> None:
@@ -117,6 +121,22 @@ def announce(db: Connection, settings: Settings, erasure_ids: Sequence[str]) -> 
         queue.add_job(db, "callback", "erasure", "callbacks", erasure=erasure_id)
         for erasure_id in (erasure_ids if wanted else ())
     ]
+
+
+def _advance_expiries(
+    db: Connection, settings: Settings, open_jobs: Sequence[Record]
+) -> list[Ticket]:
+    """Their rows are deleted, their shards are retrained in the background, and they are sealed."""
+    if any(job.cause == "expiry" for job in open_jobs) or not (open_ := expiries.in_slices(db)):
+        return []
+    statuses = {expiry.status for expiry in open_ if expiry.next_user_key is not None}
+    if not statuses:
+        expiries.seal(db)
+    elif statuses - {"failed"} or not queue.failed_lately(
+        db, "expire", settings.retry_failed_seconds
+    ):
+        return [queue.add_job(db, "expire", "expiry", "training")]
+    return []
 
 
 def _open_round(
@@ -151,13 +171,15 @@ def _why_publish(
     ).all()
     if release.broken or None in unpublished:
         return "repair"
-    return "refresh" if unpublished and all(job.cause != "refresh" for job in open_jobs) else None
+    more_to_come = any(job.cause in ("refresh", "expiry") for job in open_jobs)
+    return "refresh" if unpublished and not more_to_come else None
 
 
 def _start_round(
     db: Connection, generation: int, cause: JobCause, release: Record | None
 ) -> list[Ticket]:
     revision = read_state(db).revision
+    expiries.put_last(db)
     stale = stale_shards(db, generation, revision)
     fields = {"generation": generation, "revision": revision}
     # Every round is in the erasures' queue, because the next erasure has to wait for it.

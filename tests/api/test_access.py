@@ -18,8 +18,8 @@ LESSER_SCOPES = [scope for scope in SCOPES if scope != "admin"]
 # Every other route is for `admin` alone.
 OPEN_TO = {
     "recommend": r"\w+ /v1/(recommendations|similar|trending)",
-    "ingest": r"POST /v1/interactions|\w+ /v1/items",
-    "erase": r"\w+ /v1/(erasures|receipts|export|privacy-links|opendsr).*",
+    "ingest": r"POST /v1/(interactions|merges)|\w+ /v1/items",
+    "erase": r"\w+ /v1/(erasures|objections|receipts|export|privacy-links|opendsr).*",
     "read": r"GET /v1/(erasures|receipts|opendsr|items|model|status|jobs|rebuilds|backtests).*",
 }
 

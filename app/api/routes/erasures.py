@@ -30,7 +30,7 @@ from app.services.erasure import accept, read
 from app.services.erasure.accept import AcceptedErasure, DryRun, ErasureRequest
 from app.services.erasure.read import Erasure, ErasureFilter, ErasureStatus
 from app.services.erasure.similar import similar_ids
-from app.services.erasure.subjects import SubjectKind, Subjects
+from app.services.erasure.subjects import ErasureKind, Subjects
 from app.services.paging import Page
 
 router = APIRouter(tags=["Erasures"])
@@ -100,7 +100,7 @@ async def create_erasure(
 def list_erasures(
     context: Context,
     status: ErasureStatus | Literal["open"] | None = None,
-    kind: SubjectKind | None = None,
+    kind: ErasureKind | None = None,
     reference: Text | None = None,
     user_id: Text | None = None,
     item_id: Text | None = None,

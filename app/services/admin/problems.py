@@ -12,6 +12,7 @@ from app.db.state import read_state
 from app.db.tables import erasures, jobs, releases, replicas
 from app.db.workers import live_workers
 from app.runtime.plurals import counted
+from app.services.erasure.expiry import ExpiryPreview
 from app.services.proof.ledger_check import REPAIR_ADVICE
 from app.services.training.rebuilds import Rebuild
 
@@ -19,7 +20,8 @@ from app.services.training.rebuilds import Rebuild
 class DeploymentProblem(BaseModel):
     code: str = Field(
         description="`ledger_unavailable`, `ledger_damaged`, `erasure_failed`, `no_ready_replica`,"
-        " `no_worker`, `rebuild_failed` or `not_trained`. Later versions may add others."
+        " `no_worker`, `expiry_unconfirmed`, `rebuild_failed` or `not_trained`. Later versions may"
+        " add others."
     )
     severity: Literal["error", "warning"]
     summary: str
@@ -28,7 +30,13 @@ class DeploymentProblem(BaseModel):
 
 def find_problems(db: Connection, latest_rebuild: Rebuild | None) -> list[DeploymentProblem]:
     """Worst first."""
-    return [*_of_ledger(db), *_of_erasures(db), *_of_processes(db), *_of_model(db, latest_rebuild)]
+    return [
+        *_of_ledger(db),
+        *_of_erasures(db),
+        *_of_processes(db),
+        *_of_retention(db),
+        *_of_model(db, latest_rebuild),
+    ]
 
 
 def _error(code: str, summary: str, advice: str) -> DeploymentProblem:
@@ -82,6 +90,16 @@ def _of_processes(db: Connection) -> Iterator[DeploymentProblem]:
             "no_worker",
             "No worker is running, so erasures do not complete and nothing is trained.",
             "Start `unlearnd-worker`. Without Redis, `unlearnd serve` runs one itself.",
+        )
+
+
+def _of_retention(db: Connection) -> Iterator[DeploymentProblem]:
+    if waiting := read_state(db).unconfirmed_expiry:
+        yield _warning(
+            "expiry_unconfirmed",
+            f"An unusually large expiry waits: {ExpiryPreview(**waiting).describe()}.",
+            "Check UNLEARND_RETENTION_DAYS and the database's clock. If both are right, confirm it"
+            " with `unlearnd expire --yes`. Until then nothing expires.",
         )
 
 

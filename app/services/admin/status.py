@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from app.core.manifest import Manifest, ShardEntry
 from app.core.recipe import Recipe
 from app.db import jobs as queue
-from app.db.erasures import UNFINISHED
+from app.db.erasures import AWAITS_REBUILD, UNFINISHED
 from app.db.releases import current_manifest
 from app.db.replicas import LEASED
 from app.db.sql import Clock
@@ -141,9 +141,7 @@ def read_status(deployment: Deployment) -> Status:
             open_erasures=unfinished[0],
             failed_erasures=unfinished[1],
             oldest_open_erasure_seconds=_age(unfinished[2]),
-            oldest_not_rebuilt_seconds=_age(
-                db.scalar(select(age).where(erasures.c.rebuilt_at.is_(None)))
-            ),
+            oldest_not_rebuilt_seconds=_age(db.scalar(select(age).where(AWAITS_REBUILD))),
             releases=[
                 Release.model_validate(row)
                 for row in db.execute(recent.order_by(releases.c.id.desc()).limit(RELEASES_SHOWN))

@@ -11,20 +11,23 @@ from sqlalchemy import Connection, select
 from app.config.keyring import Keyring
 from app.db.generations import mark_changed
 from app.db.identities import add_missing, add_missing_users, find_keys
+from app.db.merges import merged_persons_by_key
 from app.db.rows import COMMITTED
 from app.db.sql import add_to_row_counts, among, bulk_insert, now
 from app.db.state import next_revision
 from app.db.tables import interactions, items, users
 from app.services.data.events import SentEvents
 from app.services.data.repeats import Identities, new_events
-from app.services.data.screening import suppressed
+from app.services.data.screening import screen
 from app.services.deployment import Deployment
 
 
 class Ingested(BaseModel):
     accepted: int = Field(description="Stored, or the same as an event that is stored.")
     stored: int = Field(description="Those of the accepted that were written. A retry has none.")
-    suppressed: int = Field(description="Dropped, because they concern something erased.")
+    suppressed: int = Field(
+        description="Dropped, because they concern something erased, or have expired."
+    )
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,10 @@ def store_events(
     `item_keys` spares looking those items up, and gains the others. `by_arrival` says that the
     events with no timestamp happened just now.
     """
+    sent_count, events = len(events), screen(db, keyring, events)
+    dropped = sent_count - len(events)
     if not len(events):
-        return Stored(0, 0, [])
-    dropped = suppressed(db, keyring, events)
-    if dropped.all():
-        return Stored(0, len(events), [])
-    if dropped.any():
-        events = events.take(~dropped)
+        return Stored(0, dropped, [])
     user_ids, item_ids = events.user_ids.to_pylist(), events.item_ids.to_pylist()
     known_users = find_keys(db, users, user_ids)
     user_keys = known_users | add_missing_users(db, user_ids, known_users)
@@ -103,7 +103,7 @@ def store_events(
     bulk_insert(db, interactions, pa.table(columns))
     keys, counts = np.unique(targets, return_counts=True)
     add_to_row_counts(db, dict(zip(keys.tolist(), counts.tolist(), strict=True)))
-    return Stored(len(cells), int(dropped.sum()), np.unique(owners).tolist())
+    return Stored(len(cells), dropped, np.unique(owners).tolist())
 
 
 def _held(
@@ -113,8 +113,15 @@ def _held(
     stride: int,
     types: list[str | None],
 ) -> Identities:
-    """A type that is not among `types` gets the code -1."""
+    """Under any id of these users. A type that is not among `types` gets the code -1."""
     column = interactions.c
+    holder_of = {
+        key: person.holder.key
+        for person in merged_persons_by_key(db, user_keys)
+        for key in person.keys
+        if person.holder
+    }
+    user_keys = {*user_keys, *holder_of}
     # A few items are sought in the index. For many, adding 0 makes the planner scan the users.
     item_key = column.item_key if len(item_keys) <= 20 else column.item_key + 0
     found = db.execute(
@@ -123,8 +130,12 @@ def _held(
         ).where(among(column.user_key, user_keys), among(item_key, item_keys), COMMITTED)
     ).all()
     code_of = {name: code for code, name in enumerate(types)}
+    cells = np.array([row[0] for row in found], np.int64)
+    if holder_of:
+        owners = [holder_of.get(key, key) for key in (cells // stride).tolist()]
+        cells = np.array(owners, np.int64) * stride + cells % stride
     return Identities(
-        np.array([row[0] for row in found], np.int64),
+        cells,
         np.array([row[1] for row in found], np.float64),
         np.array([code_of.get(row[2], -1) for row in found], np.int64),
         np.array([row[3] for row in found], np.float64),

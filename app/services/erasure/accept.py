@@ -8,7 +8,8 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, select
 
-from app.db.generations import generation_in, shards_of_users
+from app.db.attributions import shards_holding
+from app.db.generations import generation_in
 from app.db.sql import among, now
 from app.db.tables import erasures
 from app.errors import ConflictError, InvalidInputError
@@ -18,13 +19,15 @@ from app.services.deployment import Deployment
 from app.services.erasure.read import Erasure, find_erasure, read_erasure
 from app.services.erasure.record import (
     ToRecord,
+    audit_action,
     count_held,
     record_erasures,
     select_subjects,
     served_shards,
 )
+from app.services.erasure.scope import Scope, under_every_id
 from app.services.erasure.similar import Similar, similar_ids
-from app.services.erasure.subjects import Hashed, Subjects
+from app.services.erasure.subjects import Hashed, Stance, Subjects
 from app.services.planner import plan
 
 USERS_A_COMMIT = 16
@@ -38,6 +41,8 @@ class ErasureRequest:
     reference: str | None = None
     requested_at: float | None = None
     idempotency_key: str | None = None
+    # The users keep their rows, and object to profiling or withdraw that.
+    stance: Stance | None = None
 
 
 class AcceptedErasure(Similar, Erasure):
@@ -79,7 +84,7 @@ class ErasureBatcher:
 
     async def erase(self, request: ErasureRequest, actor: str) -> Erasure:
         # Anything else may be slow, or fail, and must not take others with it.
-        if request.subjects.kind != "users" or len(request.subjects.ids) > 1:
+        if request.stance or request.subjects.kind != "users" or len(request.subjects.ids) > 1:
             return await asyncio.to_thread(erase, self._deployment, request, actor)
         return _or_raise(await self._batcher.submit(_check(self._deployment, request, actor)))
 
@@ -93,7 +98,7 @@ def _check(deployment: Deployment, request: ErasureRequest, actor: str) -> _Chec
     hashed = request.subjects.hashed(keyring)
     # Hashed, because callers like to build the key from the user's id.
     key = request.idempotency_key and keyring.digest("idempotency", request.idempotency_key)
-    digests = (subject.digest for subject in hashed)
+    digests = [subject.digest for subject in hashed] + ([request.stance] if request.stance else [])
     fields = {
         "id": str(uuid4()),
         "reference": request.reference,
@@ -110,13 +115,19 @@ def _accept(deployment: Deployment, batch: list[_Checked]) -> list[Erasure | Con
         for checked, first in zip(batch, firsts, strict=True):
             if first is checked.fields:
                 requested_at = checked.request.requested_at
-                times = {
+                known = {
                     "accepted_at": at,
                     "requested_at": at if requested_at is None else requested_at,
+                    "subjects": len(checked.hashed),
                 }
-                new.append(ToRecord(checked.request.subjects, checked.hashed, first | times))
-                audit.record(db, checked.actor, "erase", first["id"])
-        record_erasures(db, new)
+                named = Scope(checked.request.subjects, checked.hashed)
+                scope, stance = (
+                    under_every_id(db, deployment.keyring, named),
+                    checked.request.stance,
+                )
+                new.append(ToRecord(scope, first | known, stance))
+                audit.record(db, checked.actor, audit_action(stance or "users"), first["id"])
+        record_erasures(db, deployment.keyring, new)
         tickets = plan(db, deployment.settings)
         outcomes = [
             read_erasure(db, first["id"])
@@ -151,12 +162,14 @@ def dry_run(deployment: Deployment, request: ErasureRequest) -> DryRun:
     _refuse_unfit(request)
     similar = similar_ids(deployment, request.subjects)
     with deployment.database.snapshot() as db:
-        selection = select_subjects(db, request.subjects)
-        hit = shards_of_users(db, selection.user_keys)
+        named = Scope(request.subjects, request.subjects.hashed(deployment.keyring))
+        scope = under_every_id(db, deployment.keyring, named)
+        selection = select_subjects(db, scope.subjects)
+        hit = shards_holding(db, selection.user_keys)
         return DryRun(
             kind=request.subjects.kind,
             subjects=len(request.subjects.ids),
-            subjects_held=count_held(db, request.subjects, selection),
+            subjects_held=count_held(db, scope, selection),
             similar_ids=similar,
             rows_deleted=selection.rows,
             shards=served_shards(generation_in(db, "active"), hit),

@@ -16,7 +16,7 @@ from app.db.state import Record
 from app.db.tables import erasures, jobs, subjects
 from app.errors import NotFoundError
 from app.services.deployment import Deployment
-from app.services.erasure.subjects import SubjectKind
+from app.services.erasure.subjects import ErasureKind
 from app.services.paging import Page, newest_first
 
 ErasureStatus = Literal["pending", "in_progress", "completed", "failed"]
@@ -41,13 +41,18 @@ class Digests(BaseModel):
 
 class Erasure(BaseModel):
     id: str
-    kind: SubjectKind
+    kind: ErasureKind
     status: ErasureStatus
     reference: str | None
     subjects: int = Field(description="How many distinct users, items or interactions were named.")
     subjects_held: int | None = Field(
         description="How many of them were stored. The others are only suppressed. Null if an"
         " earlier version accepted the erasure."
+    )
+    cutoff: datetime | None = Field(description="An expiry deletes the events from before it.")
+    superseded: bool | None = Field(
+        description="True if a withdrawal has followed this objection, or an objection this"
+        " withdrawal, before its last receipt."
     )
     rows_deleted: int
     shards: list[int]
@@ -72,7 +77,7 @@ class Erasure(BaseModel):
 @dataclass(frozen=True)
 class ErasureFilter:
     status: ErasureStatus | Literal["open"] | None = None
-    kind: SubjectKind | None = None
+    kind: ErasureKind | None = None
     reference: str | None = None
     user_id: str | None = None
     item_id: str | None = None

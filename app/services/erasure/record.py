@@ -6,36 +6,50 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table
 
-from app.db import removal, tables
-from app.db.generations import generation_in, shards_of_users
+from app.config.keyring import Keyring
+from app.db import merges, removal, tables
+from app.db.attributions import shards_holding
+from app.db.generations import generation_in
 from app.db.identities import find_keys
 from app.db.releases import current_manifest
 from app.db.state import Record, bump, next_revision
+from app.services.erasure.objections import take_stance
 from app.services.erasure.read import digests_of, partition_trace
-from app.services.erasure.subjects import Hashed, Subjects
+from app.services.erasure.scope import Scope, is_one_person
+from app.services.erasure.subjects import ErasureKind, Stance, Subjects
 from app.services.erasure.suppression import suppress
+
+_ACTIONS = {"objection": "object", "withdrawal": "withdraw objection", "expiry": "expire"}
 
 
 class ToRecord(NamedTuple):
-    """Only `subjects` may leave out what is not stored. `fields` are columns of `erasures`."""
+    """`fields` are columns of `erasures`."""
 
-    subjects: Subjects
-    hashed: list[Hashed]
+    scope: Scope
     fields: dict[str, Any]
+    stance: Stance | None = None
+    replayed: bool = False
 
 
-def record_erasures(db: Connection, batch: Sequence[ToRecord]) -> None:
+def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord]) -> None:
     """Delete, suppress and record, each under a revision of its own."""
     active, current, trace = generation_in(db, "active"), current_manifest(db), partition_trace(db)
     selections = []
+    merged_keys: list[int] = []
     new_rows: dict[Table, list[dict[str, Any]]] = defaultdict(list)
-    for subjects, hashed, fields in batch:
-        revision = next_revision(db)
-        selections.append(selection := select_subjects(db, subjects))
-        hit = shards_of_users(db, selection.user_keys)
-        held = count_held(db, subjects, selection)
-        removal.delete_rows_only(db, selection)
-        suppress(db, subjects.kind, hashed, fields["accepted_at"], revision)
+    for scope, fields, stance, replayed in batch:
+        subjects, hashed, at = scope.subjects, scope.hashed, fields["accepted_at"]
+        revision, one_person = next_revision(db), is_one_person(db, hashed)
+        selection = select_subjects(db, subjects)
+        held = count_held(db, scope, selection)
+        if stance:
+            hit = take_stance(db, keyring, stance, scope, at, revision, replayed=replayed)
+        else:
+            hit = shards_holding(db, selection.user_keys)
+            selections.append(selection)
+            removal.delete_rows_only(db, selection)
+            suppress(db, subjects.kind, hashed, at, revision)
+            merged_keys += _dissolve(db, scope) if subjects.kind == "users" else ()
         for generation, shard in hit:
             new_rows[tables.hits].append(
                 {"generation": generation, "shard": shard, "revision": revision}
@@ -45,24 +59,38 @@ def record_erasures(db: Connection, batch: Sequence[ToRecord]) -> None:
         new_rows[tables.erasures].append(
             {
                 "revision": revision,
-                "kind": subjects.kind,
+                "kind": stance or subjects.kind,
                 "status": "pending",
                 "subjects": len(hashed),
                 "subjects_held": held,
-                "rows_deleted": selection.rows,
+                "one_person": one_person,
+                "rows_deleted": 0 if stance else selection.rows,
                 "shards": shards,
                 "before": digests_of(current, shards),
-                "partition_trace": trace(revision),
+                "partition_trace": "none" if stance == "withdrawal" else trace(revision),
                 **fields,
             }
         )
     removal.drop_orphans(db, selections)
-    for subjects, _, _ in batch:
+    if merged_keys:
+        removal.drop_empty_users(db, merged_keys)
+    for subjects in (recorded.scope.subjects for recorded in batch):
         if subjects.kind == "items":
             removal.delete_items(db, subjects.first_ids)
             bump(db, tables.state.c.catalogue_version)
     for table, rows in new_rows.items():
         db.execute(table.insert(), rows)
+
+
+def audit_action(kind: ErasureKind) -> str:
+    return _ACTIONS.get(kind, "erase")
+
+
+def _dissolve(db: Connection, scope: Scope) -> list[int]:
+    """An erased person's ids are strangers to each other. Returns the keys of those stored."""
+    persons = merges.distinct(merges.merged_persons(db, [h.digest for h in scope.hashed]).values())
+    merges.dissolve(db, persons)
+    return [key for person in persons for key in person.keys]
 
 
 def select_subjects(db: Connection, subjects: Subjects) -> removal.Selection:
@@ -73,7 +101,10 @@ def select_subjects(db: Connection, subjects: Subjects) -> removal.Selection:
     return removal.select_pairs(db, subjects.ids)
 
 
-def count_held(db: Connection, subjects: Subjects, selection: removal.Selection) -> int:
+def count_held(db: Connection, scope: Scope, selection: removal.Selection) -> int:
+    subjects = scope.subjects
+    if scope.held is not None:
+        return scope.held
     if subjects.kind == "users":
         return len(selection.user_keys)
     if subjects.kind == "items":

@@ -2,11 +2,16 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, get_args
 
 from app.config.keyring import Keyring
 
 SubjectKind = Literal["users", "items", "interactions"]
+# These name users too, and delete nothing.
+Stance = Literal["objection", "withdrawal"]
+ErasureKind = Literal[SubjectKind, Stance, "expiry"]
+
+STANCES: tuple[Stance, ...] = get_args(Stance)
 
 
 class Hashed(NamedTuple):

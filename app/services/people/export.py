@@ -10,12 +10,14 @@ from sqlalchemy import func, select
 
 from app.db.generations import generation_in
 from app.db.rows import COMMITTED
+from app.db.sql import among
 from app.db.state import Record
-from app.db.tables import catalogue, interactions, items, memberships, probes, suppressions, users
+from app.db.tables import catalogue, interactions, items, memberships, probes, suppressions
 from app.formats.spreadsheet import write_csv
 from app.services import audit
 from app.services.deployment import Deployment
-from app.services.people.own_erasures import PersonalErasure, erasures_of
+from app.services.erasure.persons import objecting, person_of
+from app.services.people.own_erasures import PersonalErasure, erasures_of, objections_of
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 CSV_HEADER = ("user_id", "record", "item_id", "title", "value", "timestamp", "type", "arrived_at")
@@ -40,11 +42,14 @@ class HeldInteraction(BaseModel):
 
 class UserExport(BaseModel):
     user_id: str
+    other_ids: list[str] = Field(description="Merged with this one. The export covers them all.")
     interactions: list[HeldInteraction]
     shard: int | None
     probe: bool = Field(description="Whether the combiner learns from this user's history.")
     suppression: Literal["none", "in_force", "lifted"]
     erasures: list[PersonalErasure]
+    objects: bool = Field(description="Whether an objection to profiling is in force.")
+    objections: list[PersonalErasure] = Field(description="And withdrawals, newest first.")
 
     def as_csv(self) -> str:
         """One row a fact, so that the CSV says all that the JSON does."""
@@ -57,9 +62,12 @@ class UserExport(BaseModel):
             "shard": self.shard,
             "probe": str(self.probe).lower(),
             "suppression": self.suppression,
+            **({"objects": "true"} if self.objects else {}),
         }
         rows += [[user, fact, None, None, value, None] for fact, value in facts.items()]
         rows += [[user, "erasure", None, None, e.id, _iso(e.accepted_at)] for e in self.erasures]
+        rows += [[user, o.kind, None, None, o.id, _iso(o.accepted_at)] for o in self.objections]
+        rows += [[user, "other_id", None, None, other, None] for other in self.other_ids]
         rows = [[*row, None, None] for row in rows]
         for held in self.interactions:
             for event in held.events:
@@ -78,10 +86,11 @@ class UserExport(BaseModel):
 
 def export_user(deployment: Deployment, user_id: str, actor: str | None) -> UserExport:
     """With an actor, the export enters the audit log."""
-    key = select(users.c.key).where(users.c.id == user_id).scalar_subquery()
     event = interactions.c["type", "value", "timestamp"]
     digest = deployment.keyring.digest("users", user_id)
     with deployment.database.snapshot() as db:
+        person = person_of(db, deployment.keyring, user_id)
+        objects = bool(objecting(db, person.digests))
         held = db.execute(
             select(
                 items.c.id,
@@ -92,23 +101,25 @@ def export_user(deployment: Deployment, user_id: str, actor: str | None) -> User
             .select_from(interactions)
             .join(items, items.c.key == interactions.c.item_key)
             .outerjoin(catalogue, catalogue.c.item_key == items.c.key)
-            .where(interactions.c.user_key == key, COMMITTED)
+            .where(among(interactions.c.user_key, person.keys), COMMITTED)
             .group_by(items.c.id, catalogue.c.title, *event)
         ).all()
         active = generation_in(db, "active")
         shard = db.scalar(
             select(memberships.c.shard).where(
-                memberships.c.user_key == key,
+                memberships.c.user_key == (person.holder.key if person.holder else 0),
                 memberships.c.generation == (active.id if active else 0),
             )
         )
-        probe = db.scalar(select(select(probes).where(probes.c.user_key == key).exists()))
+        probing = select(probes).where(among(probes.c.user_key, person.keys))
+        probe = db.scalar(select(probing.exists()))
         lifted = db.scalar(select(suppressions.c.lifted).where(suppressions.c.digest == digest))
     if actor:
         with deployment.database.write() as db:
             audit.record(db, actor, "export user", digest)
     return UserExport(
         user_id=user_id,
+        other_ids=sorted(set(person.ids) - {user_id}),
         interactions=[
             _interaction(list(events)) for _, events in groupby(sorted(held, key=_place), _item_id)
         ],
@@ -116,6 +127,8 @@ def export_user(deployment: Deployment, user_id: str, actor: str | None) -> User
         probe=bool(probe),
         suppression="none" if lifted is None else "lifted" if lifted else "in_force",
         erasures=erasures_of(deployment, user_id),
+        objects=objects,
+        objections=objections_of(deployment, user_id),
     )
 
 

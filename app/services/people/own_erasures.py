@@ -2,29 +2,33 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
-from app.db.tables import erasures, interactions, items, subjects, suppressions, users
+from app.db.sql import among
+from app.db.state import Record
+from app.db.tables import erasures, interactions, items, subjects, suppressions
 from app.errors import NotFoundError
 from app.services.deployment import Deployment
 from app.services.erasure.accept import ErasureRequest, erase
+from app.services.erasure.persons import objecting, person_of
 from app.services.erasure.read import ErasureStatus
-from app.services.erasure.subjects import SubjectKind, Subjects
+from app.services.erasure.subjects import STANCES, Stance, SubjectKind, Subjects
 from app.services.proof.receipts import Stage, get_receipt
 from app.services.proof.signatures import Signed
-
-_WITHHELD = {"reference": None, "nothing_held": None}
 
 
 class PersonalErasure(BaseModel):
     id: str
-    kind: SubjectKind
+    kind: Literal[SubjectKind, Stance]
     status: ErasureStatus
     shared: bool = Field(description="It names other users too, so its reference is left out.")
     reference: str | None
-    nothing_held: bool | None = Field(description="It found no row to delete. Null if shared.")
+    nothing_held: bool | None = Field(
+        description="It found no row to delete. Null if it is shared, or was not to delete any."
+    )
     accepted_at: datetime
     completed_at: datetime | None
     rebuilt_at: datetime | None = Field(description="When a full rebuild removed the last trace.")
@@ -32,23 +36,47 @@ class PersonalErasure(BaseModel):
 
 def erasures_of(deployment: Deployment, user_id: str) -> list[PersonalErasure]:
     """Newest first."""
-    owner = deployment.keyring.digest("users", user_id)
-    naming = select(subjects.c.erasure_revision).where(subjects.c.owner == owner)
-    others = select(subjects).where(
-        subjects.c.erasure_revision == erasures.c.revision, subjects.c.owner != owner
-    )
+    return [found for found in _requests_of(deployment, user_id) if found.kind not in STANCES]
+
+
+def objections_of(deployment: Deployment, user_id: str) -> list[PersonalErasure]:
+    """And withdrawals, newest first."""
+    return [found for found in _requests_of(deployment, user_id) if found.kind in STANCES]
+
+
+def _requests_of(deployment: Deployment, user_id: str) -> list[PersonalErasure]:
     with deployment.database.read() as db:
+        own = among(subjects.c.owner, person_of(db, deployment.keyring, user_id).digests)
+        naming = select(subjects.c.erasure_revision).where(own)
+        others = select(subjects).where(subjects.c.erasure_revision == erasures.c.revision, ~own)
+        shared = others.exists() & erasures.c.one_person.is_not(True)
         found = db.execute(
-            select(erasures, others.exists().label("shared"))
+            select(erasures, shared.label("shared"))
             .where(erasures.c.revision.in_(naming))
             .order_by(erasures.c.revision.desc())
         ).all()
-    return [
-        PersonalErasure.model_validate(
-            row._asdict() | (_WITHHELD if row.shared else {"nothing_held": not row.rows_deleted})
-        )
-        for row in found
-    ]
+    return [_view(row) for row in found]
+
+
+def _view(row: Record) -> PersonalErasure:
+    own = {
+        "reference": None if row.shared else row.reference,
+        "nothing_held": None if row.shared or row.kind in STANCES else not row.rows_deleted,
+    }
+    return PersonalErasure.model_validate(row._asdict() | own)
+
+
+def take_own_stance(
+    deployment: Deployment, user_id: str, stance: Stance, actor: str
+) -> PersonalErasure:
+    """If that is how things stand, the request that made it so is returned, and none is added."""
+    with deployment.database.read() as db:
+        objects = bool(objecting(db, person_of(db, deployment.keyring, user_id).digests))
+    latest = next(iter(objections_of(deployment, user_id)), None)
+    if latest and latest.kind == stance and objects == (stance == "objection"):
+        return latest
+    request = ErasureRequest(Subjects.of("users", [user_id]), stance=stance)
+    return _find(deployment, user_id, erase(deployment, request, actor).id)
 
 
 def erase_own(
@@ -86,12 +114,12 @@ def _erasable(
     """The pairs that are held, and those that an earlier request with this key erased."""
     digest = deployment.keyring.digest
     with deployment.database.snapshot() as db:
+        keys = person_of(db, deployment.keyring, user_id).keys
         held = set(
             db.scalars(
                 select(items.c.id)
                 .join(interactions, interactions.c.item_key == items.c.key)
-                .join(users, users.c.key == interactions.c.user_key)
-                .where(users.c.id == user_id)
+                .where(among(interactions.c.user_key, keys))
             )
         )
         named_before = (
@@ -125,7 +153,7 @@ def _standing_erasure(deployment: Deployment, user_id: str) -> str | None:
 
 
 def _find(deployment: Deployment, user_id: str, erasure_id: str) -> PersonalErasure:
-    for erasure in erasures_of(deployment, user_id):
+    for erasure in _requests_of(deployment, user_id):
         if erasure.id == erasure_id:
             return erasure
     raise NotFoundError("You have no removal with this id.")

@@ -6,27 +6,32 @@ the database. A restored database is brought up to date by the very same step.
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import structlog
 from jwt import PyJWTError
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_serializer, field_validator
 from sqlalchemy import Connection, func, select
 
 from app.config.keyring import Keyring
 from app.core.versions import refuse_newer
-from app.db import ledger_entries, tables
+from app.db import expiries, ledger_entries, tables
 from app.db.sql import among, is_sqlite, upsert
 from app.db.state import Record, raise_floor, read_state
 from app.db.tables import erasures, state
 from app.errors import ConflictError
 from app.services import audit
 from app.services.deployment import ANOTHER_SECRET, Deployment
-from app.services.erasure import suppression
+from app.services.erasure import slices, suppression
+from app.services.erasure.expiry import record_expiry
+from app.services.erasure.merging import LoggedMerge, apply_merges, unknown_merges, unlogged_merges
 from app.services.erasure.recognise import Recogniser
-from app.services.erasure.record import ToRecord, record_erasures
-from app.services.erasure.subjects import Hashed, SubjectKind
+from app.services.erasure.record import ToRecord, audit_action, record_erasures
+from app.services.erasure.scope import Scope, under_every_id
+from app.services.erasure.subjects import ErasureKind, Hashed, SubjectKind
 from app.services.proof import numbers, signatures, signing_keys
-from app.services.proof.receipts import StoredReceipt
+from app.services.proof.first_migration import recall_first_migration
+from app.services.proof.receipts import StoredReceipt, iso
 from app.services.proof.signatures import unverified
 from app.services.proof.signing_keys import LoggedKeyChange
 
@@ -38,13 +43,19 @@ _NAME = re.compile(r"\d{12}\.json")
 
 class LoggedErasure(BaseModel):
     id: str
-    kind: SubjectKind
+    # The first release knows users, items and interactions, and fails on any other.
+    kind: ErasureKind
     reference: str | None
     idempotency_key: str | None
     request_digest: str | None
     requested_at: float
     accepted_at: float
     subjects: list[Hashed]
+    cutoff: float | None = Field(default=None, exclude_if=lambda cutoff: cutoff is None)
+
+    @property
+    def subject_kind(self) -> SubjectKind:
+        return self.kind if self.kind == "items" or self.kind == "interactions" else "users"
 
 
 class LoggedLift(BaseModel):
@@ -64,10 +75,22 @@ class Entry(BaseModel, extra="forbid"):
     lifts: list[LoggedLift] = []
     receipts: list[StoredReceipt] = []
     key_changes: list[LoggedKeyChange] = Field(default=[], exclude_if=lambda changes: not changes)
+    merges: list[LoggedMerge] = Field(default=[], exclude_if=lambda merges: not merges)
+
+    @field_serializer("lifts")
+    def _stop_the_first_release(self, lifts: list[LoggedLift]) -> list[LoggedLift] | None:
+        """It would skip the fields that it does not know, but it fails on a null here."""
+        return None if (self.merges or self.key_changes) and not lifts else lifts
+
+    @field_validator("lifts", mode="before")
+    @classmethod
+    def _none_for_null(cls, lifts: Any) -> Any:
+        return [] if lifts is None else lifts
 
 
 def catch_up_whole(deployment: Deployment) -> None:
     """Like `catch_up`, which stops at a gap without seeing it."""
+    recall_first_migration(deployment)
     # Listed first, so that an entry which arrives meanwhile does not look like one beyond a gap.
     last = max(filter(_NAME.fullmatch, deployment.ledger.names()), default=entry_name(0))
     catch_up(deployment)
@@ -99,15 +122,37 @@ def append(deployment: Deployment, draft: Callable[[Connection], Entry]) -> None
             return
         _confirm_ends_at(deployment, position - 1)
         content = encode(deployment.keyring, entry)
-        try:
-            deployment.ledger.create(entry_name(position), content)
-        except FileExistsError:
-            catch_up(deployment)
-        else:
+        taken = _create(deployment, position, entry, content)
+        if taken == position:
             # It may have been moved between the check and the write.
             deployment.ledger.confirm()
             _apply(deployment, position, [(entry, content)])
             return
+        catch_up(deployment)
+        if taken:
+            return
+
+
+def log_merges(deployment: Deployment) -> None:
+    """All that are not yet in the ledger, so merges that arrive together share an entry."""
+    append(deployment, lambda db: Entry(merges=unlogged_merges(db, deployment.keyring)))
+
+
+def _create(deployment: Deployment, position: int, entry: Entry, content: bytes) -> int | None:
+    """The number that it got, or None if another entry came first that may change its draft.
+
+    Merges change no other draft, and a stream of them must not keep a slow one out for ever.
+    """
+    while True:
+        try:
+            deployment.ledger.create(entry_name(position), content)
+        except FileExistsError:
+            first = deployment.ledger.read(entry_name(position))
+            if entry.merges or not first or not parse(deployment.keyring, position, first).merges:
+                return None
+            position += 1
+        else:
+            return position
 
 
 def _confirm_ends_at(deployment: Deployment, position: int) -> None:
@@ -168,18 +213,30 @@ def _is_as_signed(keyring: Keyring, entry: Entry) -> bool:
         signatures.check(unverified(r.jws), signatures.public_key(keyring.signing_with(r.key_seed)))
         for r in entry.receipts
     ]
-    signed = {c["erasure"]: (c["kind"], c["subjects"]) for c in claims if c["stage"] == "erased"}
-    return signed == {
-        erasure.id: (erasure.kind, sorted(subject.digest for subject in erasure.subjects))
+    signed = {
+        c["erasure"]: (c["kind"], c["subjects"], c.get("cutoff"))
+        for c in claims
+        if c["stage"] == "erased"
+    }
+    return all(merge.is_sealed(keyring) for merge in entry.merges) and signed == {
+        erasure.id: (
+            erasure.kind,
+            sorted(subject.digest for subject in erasure.subjects),
+            iso(erasure.cutoff),
+        )
         for erasure in entry.erasures
     }
 
 
 def _apply(deployment: Deployment, first: int, entries: list[tuple[Entry, bytes]]) -> None:
     """All in one transaction, so that no reader sees a database that has half caught up."""
+    keyring = deployment.keyring
+    entered = [erasure for entry, _ in entries for erasure in entry.erasures]
     with deployment.database.read() as db:
-        unknown = _unknown(db, [erasure for entry, _ in entries for erasure in entry.erasures])
-        recogniser = Recogniser(deployment.keyring, [(e.kind, e.subjects) for e in unknown])
+        sought = [(erasure.subject_kind, erasure.subjects) for erasure in _unknown(db, entered)]
+        merges = unknown_merges(db, [merge for entry, _ in entries for merge in entry.merges])
+        sought += [("users", merge.hashed) for merge in merges]
+        recogniser = Recogniser(keyring, sought)
         # Outside the write lock, which then only has to cover the ids that came since.
         recogniser.scan(db)
     with deployment.database.write() as db:
@@ -188,7 +245,8 @@ def _apply(deployment: Deployment, first: int, entries: list[tuple[Entry, bytes]
             return
         recogniser.scan(db)
         for position, (entry, content) in enumerate(entries[applied:], first + applied):
-            _apply_erasures(db, entry, recogniser)
+            _replay_erasures(db, keyring, entry, recogniser)
+            apply_merges(db, keyring, entry.merges, recogniser)
             for lift in entry.lifts:
                 suppression.lift(db, lift.digests, lift.erased_by)
                 audit.record(db, lift.actor, "lift suppression", f"{len(lift.digests)} {lift.kind}")
@@ -198,6 +256,7 @@ def _apply(deployment: Deployment, first: int, entries: list[tuple[Entry, bytes]
                 db.execute(insert, [receipt.model_dump() for receipt in entry.receipts])
             signing_keys.apply_changes(db, entry.key_changes)
             ledger_entries.keep_copy(db, position, content)
+        _stop_serving_before(db, [erasure.id for erasure in entered])
         db.execute(state.update().values(ledger_position=first + len(entries) - 1))
 
 
@@ -207,13 +266,14 @@ def _unknown(db: Connection, entered: list[LoggedErasure]) -> list[LoggedErasure
     return [erasure for erasure in entered if erasure.id not in known]
 
 
-def _apply_erasures(db: Connection, entry: Entry, recogniser: Recogniser) -> None:
+def _replay_erasures(
+    db: Connection, keyring: Keyring, entry: Entry, recogniser: Recogniser
+) -> None:
     if not (entered := entry.erasures):
         return
     receipts = {receipt.erasure: receipt.jws for receipt in entry.receipts}
     for erasure in _unknown(db, entered):
         log.warning("replaying an erasure from the ledger", erasure=erasure.id)
-        stored = recogniser.subjects(db, erasure.kind, erasure.subjects)
         fields = erasure.model_dump(exclude={"kind", "subjects"})
         if jws := receipts.get(erasure.id):
             # A backup from before the rows came has none, yet it is false that nothing was held.
@@ -221,8 +281,24 @@ def _apply_erasures(db: Connection, entry: Entry, recogniser: Recogniser) -> Non
                 "rows_deleted": unverified(jws).claims["rows_deleted"],
                 "subjects_held": None,
             }
-        record_erasures(db, [ToRecord(stored, erasure.subjects, fields)])
-        audit.record(db, audit.LEDGER, "erase", erasure.id)
-    # These erasures were reported as completed, so no older release may be served.
-    these = among(erasures.c.id, [erasure.id for erasure in entered])
+        audit.record(db, audit.LEDGER, audit_action(erasure.kind), erasure.id)
+        if (kind := erasure.kind) == "expiry":
+            record_expiry(db, fields)
+            continue
+        stored = recogniser.subjects(db, erasure.subject_kind, erasure.subjects)
+        scope = Scope(stored, erasure.subjects)
+        if kind == "users":
+            # The entry lists every id of its day. A restored database may have merged more since.
+            scope = under_every_id(db, keyring, scope)
+        stance = kind if kind == "objection" or kind == "withdrawal" else None
+        record_erasures(db, keyring, [ToRecord(scope, fields, stance, replayed=True)])
+
+
+def _stop_serving_before(db: Connection, erasure_ids: list[str]) -> None:
+    """These erasures were reported as completed, so no older release may be served."""
+    if not erasure_ids:
+        return
+    if any(expiry.id in erasure_ids for expiry in expiries.in_slices(db)):
+        slices.finish_at_once(db)
+    these = among(erasures.c.id, erasure_ids)
     raise_floor(db, db.execute(select(func.max(erasures.c.revision)).where(these)).scalar_one())

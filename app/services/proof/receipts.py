@@ -14,6 +14,7 @@ from app.db.tables import receipts, subjects
 from app.errors import ConflictError
 from app.services.deployment import Deployment
 from app.services.erasure.read import find_erasure
+from app.services.erasure.subjects import STANCES
 from app.services.proof.signatures import PublicKey, Signed, hash_of, unverified
 from app.services.proof.signing_keys import signing_key
 
@@ -116,7 +117,7 @@ def read_chain(deployment: Deployment, after: int = 0, limit: int | None = None)
 
 def head_claims(db: Connection) -> dict[str, Any]:
     length, last = _end_of_chain(db)
-    return {"sequence": length, "hash": last, "at": _iso(now(db))}
+    return {"sequence": length, "hash": last, "at": iso(now(db))}
 
 
 def _end_of_chain(db: Connection) -> tuple[int, str | None]:
@@ -131,9 +132,11 @@ def _claims(erasure: Mapping[str, Any], subject_hashes: list[str]) -> dict[str, 
         "erasure": erasure["id"],
         "subjects": subject_hashes,
         **{name: erasure[name] for name in plain},
-        **{name: _iso(erasure[name]) for name in times},
+        **{name: iso(erasure[name]) for name in times},
+        **({"cutoff": iso(erasure["cutoff"])} if erasure["kind"] == "expiry" else {}),
+        **({"superseded": bool(erasure["superseded"])} if erasure["kind"] in STANCES else {}),
     }
 
 
-def _iso(seconds: float | None) -> str | None:
+def iso(seconds: float | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import get_args
 
 import httpx
 from sqlalchemy import select
@@ -13,6 +14,7 @@ from app.errors import UnavailableError
 from app.services.erasure.opendsr import SubjectRequestStatus, describe_status
 from app.services.erasure.read import get_erasure, read_erasure
 from app.services.erasure.status_callbacks import listed_url, unseal
+from app.services.erasure.subjects import SubjectKind
 from app.services.proof.opendsr_messages import signed_message
 from app.services.work.attempt import Attempt, OvertakenError
 
@@ -37,9 +39,11 @@ def _call_operator(attempt: Attempt) -> None:
         # It failed and is being retried, and its end will have a callback of its own.
         raise OvertakenError
     sent_at = datetime.now(UTC)
+    # A receiver may well close an account on `erasure.completed`.
+    subject = "erasure" if erasure.kind in get_args(SubjectKind) else erasure.kind
     body = json.dumps(
         {
-            "type": f"erasure.{erasure.status}",
+            "type": f"{subject}.{erasure.status}",
             "timestamp": sent_at.isoformat(),
             "data": erasure.model_dump(mode="json"),
         }

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from app.core.manifest import Manifest
 from app.db import jobs as queue
-from app.db.erasures import UNFINISHED
+from app.db.erasures import SEALED, UNFINISHED
 from app.db.releases import current_manifest
 from app.db.replicas import any_behind
 from app.db.scrub import clear_recent_traces
@@ -68,7 +68,7 @@ def _delete_old_files(attempt: Attempt, current: tuple[int, Manifest] | None) ->
         in_flight = unused_files.erased_data_is_being_written(db, through)
         covered = db.execute(
             select(erasures)
-            .where(erasures.c.status.in_(UNFINISHED), erasures.c.revision <= through)
+            .where(erasures.c.status.in_(UNFINISHED), SEALED, erasures.c.revision <= through)
             .order_by(erasures.c.revision)
         ).all()
     if in_flight:
@@ -101,7 +101,9 @@ def _outcomes(
             | {
                 "release": current[0] if current else None,
                 "after": digests_of(current, _heirs(erasure, current[1]) if current else ()),
-                "partition_trace": trace(erasure.revision),
+                "partition_trace": "none"
+                if erasure.kind == "withdrawal"
+                else trace(erasure.revision),
             }
             | signed.get(erasure.id, {}),
         )

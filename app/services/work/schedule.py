@@ -6,6 +6,7 @@ from app.config.settings import Settings
 from app.core.balance import balance
 from app.core.manifest import ShardEntry
 from app.db import jobs as queue
+from app.db.erasures import AWAITS_REBUILD
 from app.db.generations import REBUILDING, generation_in
 from app.db.jobs import Ticket, within_last
 from app.db.sql import Clock
@@ -79,7 +80,7 @@ def _may_rebuild(db: Connection, settings: Settings, active: Record) -> bool:
 
 def _erasure_is_overdue(db: Connection, settings: Settings) -> bool:
     overdue = select(erasures.c.id).where(
-        erasures.c.rebuilt_at.is_(None),
+        AWAITS_REBUILD,
         erasures.c.accepted_at < Clock() - settings.rebuild_after_seconds,
     )
     return bool(settings.rebuild_after_seconds and db.scalar(overdue.limit(1)))

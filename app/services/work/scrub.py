@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, bindparam, select
 
+from app.db.erasures import AWAITS_REBUILD
 from app.db.memberships import delete_next_unused
 from app.db.scrub import compact
 from app.db.sql import Clock, now
@@ -25,7 +26,7 @@ def scrub(attempt: Attempt) -> None:
             cleared = db.scalars(
                 select(erasures.c.revision)
                 .where(
-                    erasures.c.rebuilt_at.is_(None),
+                    AWAITS_REBUILD,
                     erasures.c.status == "completed",
                     erasures.c.revision <= snapshot,
                 )

@@ -13,6 +13,7 @@ from app.services.data.imports import discard_dead_imports
 from app.services.deployment import Deployment
 from app.services.erasure import status_callbacks
 from app.services.planner import explain_delay, give_up, plan
+from app.services.proof.ledger import log_merges
 from app.services.work import unused_files
 
 # With the doubling backoff, about nine hours.
@@ -43,7 +44,10 @@ def fail_attempt(db: Connection, settings: Settings, job: Record, error: str) ->
 
 
 def delete_leftovers(deployment: Deployment) -> None:
-    """Delete what crashes left behind, late uploads included, and old records."""
+    """Delete what crashes left behind, late uploads included, and old records.
+
+    A merge whose process died before the ledger had it is written there.
+    """
     with deployment.database.write() as db:
         unused_files.unregister_unneeded(db)
         newest = db.scalar(select(func.max(jobs.c.id))) or 0
@@ -56,3 +60,4 @@ def delete_leftovers(deployment: Deployment) -> None:
     unused_files.delete_unregistered(deployment)
     unused_files.report_missing(deployment)
     discard_dead_imports(deployment)
+    log_merges(deployment)

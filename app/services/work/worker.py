@@ -28,6 +28,7 @@ from app.services.work import upkeep
 from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.callback import call_back
 from app.services.work.complete import complete
+from app.services.work.expire import expire, watch_retention
 from app.services.work.partition import partition_users
 from app.services.work.publish import publish
 from app.services.work.retrain import retrain
@@ -39,6 +40,7 @@ log = structlog.get_logger()
 
 HANDLERS: dict[JobKind, Callable[[Attempt], None]] = {
     "partition": partition_users,
+    "expire": expire,
     "retrain": retrain,
     "publish": publish,
     "complete": complete,
@@ -95,6 +97,7 @@ class Worker:
                 Periodic("schedule", self._schedule, 1),
                 Periodic("check entries", ledger_check.RollingCheck(deployment).step, lease / 2),
                 Periodic("check a model file", self.check_model_file, CHECK_FILE_SECONDS),
+                Periodic("watch retention", partial(watch_retention, deployment, self._spread), 10),
             ]
 
     def __enter__(self) -> Self:

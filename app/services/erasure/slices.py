@@ -1,0 +1,103 @@
+"""Deleting an expiry's rows, in transactions too short to hold an erasure up.
+
+Its record says how far it has come, so any process may take the next slice, at any time.
+"""
+
+import time
+
+from sqlalchemy import Connection, select, tuple_
+
+from app.db import expiries, removal
+from app.db.attributions import shards_holding
+from app.db.erasures import UNDER_WAY
+from app.db.expiries import Slice
+from app.db.generations import generation_in
+from app.db.jobs import Ticket
+from app.db.sql import Clock
+from app.db.state import Record, next_revision, read_state
+from app.db.tables import erasures, interactions, merges, shards
+from app.services.deployment import Deployment
+from app.services.erasure.record import served_shards
+
+LONGEST_YIELD_SECONDS = 1.0
+# An older erasure is stuck for some other reason.
+YOUNG_ERASURE_SECONDS = 10
+
+
+def delete_expired_rows(deployment: Deployment) -> list[Ticket]:
+    """Returns once no accepted expiry has a row left, with the retraining that this queued."""
+    while True:
+        with deployment.database.write() as db:
+            deleting = [e for e in expiries.in_slices(db) if e.next_user_key is not None]
+            if not deleting:
+                return []
+            if _advance(db, deleting[0]) and len(deleting) == 1:
+                return expiries.retrain_in_background(db)
+        _yield_to_erasures(deployment)
+
+
+def finish_at_once(db: Connection) -> None:
+    """For a replay, during which nothing is served. One pass does for every missed expiry."""
+    cutoff, hit, first = read_state(db).cutoff, set[int](), 0
+    while True:
+        part = expiries.slice_from(db, first)
+        hit.update(_delete(db, part, cutoff)[1])
+        if part.following is None:
+            break
+        first = part.following
+    for expiry in expiries.in_slices(db):
+        this = erasures.update().where(erasures.c.id == expiry.id)
+        db.execute(this.values(shards=sorted(hit.union(expiry.shards))))
+    expiries.seal(db)
+
+
+def _advance(db: Connection, expiry: Record) -> bool:
+    """True after the last slice."""
+    part = expiries.slice_from(db, expiry.next_user_key)
+    rows, hit = _delete(db, part, expiry.cutoff)
+    hit, before = sorted({*hit, *expiry.shards}), expiry.before
+    if before and part.following is None:
+        digests = {n: digest for n, digest in before["shards"].items() if int(n) in hit}
+        before = before | {"shards": digests}
+    db.execute(
+        erasures.update()
+        .where(erasures.c.id == expiry.id)
+        .values(
+            next_user_key=part.following,
+            rows_deleted=expiry.rows_deleted + rows,
+            shards=hit,
+            before=before,
+        )
+    )
+    return part.following is None
+
+
+def _delete(db: Connection, part: Slice, cutoff: float) -> tuple[int, list[int]]:
+    """The number of rows, and the served shards that held them."""
+    old = part.holds(interactions.c.user_key) & expiries.older_than(db, cutoff)
+    deleted = removal.delete_rows_where(db, old)
+    if hit := shards_holding(db, deleted.user_keys):
+        marking = shards.update().where(tuple_(shards.c.generation, shards.c.shard).in_(hit))
+        db.execute(marking.values(expired_revision=next_revision(db)))
+    elif deleted.rows:
+        # An import under way learns from a new revision that items may have gone.
+        next_revision(db)
+    removal.drop_orphans(db, [deleted])
+    # A merge stores its ids even if no event ever comes under them.
+    merged_long_ago = part.holds(merges.c.user_key) & (merges.c.merged_at < cutoff)
+    if keys := db.scalars(select(merges.c.user_key).where(merged_long_ago)).all():
+        removal.drop_empty_users(db, keys)
+    return deleted.rows, served_shards(generation_in(db, "active"), hit)
+
+
+def _yield_to_erasures(deployment: Deployment) -> None:
+    """An erasure takes the write lock several times, and would wait for a slice each time."""
+    under_way = select(erasures.c.id).where(
+        erasures.c.status.in_(UNDER_WAY),
+        erasures.c.kind != "expiry",
+        erasures.c.accepted_at > Clock() - YOUNG_ERASURE_SECONDS,
+    )
+    deadline = time.monotonic() + LONGEST_YIELD_SECONDS
+    with deployment.database.read() as db:
+        while db.scalar(select(under_way.exists())) and time.monotonic() < deadline:
+            time.sleep(0.02)

@@ -24,6 +24,7 @@ from app.core.rows import Rows
 from app.formats.interactions import read_interactions
 from app.runtime.logs import configure_logging
 from app.services.data.imports import import_table
+from app.services.lists.as_listed import as_listed
 from app.services.lists.offline import load_served
 from app.services.proof.verify import verify
 from app.services.training.assignment import read_assignment
@@ -54,7 +55,7 @@ def report(name: str, lab: Lab, train: Rows, test: Rows) -> float:
     """Print a row of the table, and return its NDCG@20."""
     served, shard_of = load_served(lab.deployment), read_assignment(lab.deployment)
     assignment = np.array([shard_of[user] for user in train.user_ids])
-    result = evaluate(served.visible, train, assignment, test)
+    result = evaluate(as_listed(served), train, assignment, test)
     shape = f"{len(served.manifest.shards)} | {served.manifest.balance:.4f}"
     print(f"| {name} | {shape} | {result.recall:.4f} | {result.ndcg:.4f} |", flush=True)
     return result.ndcg

@@ -17,6 +17,7 @@ from app.api.routes.recommendations import PATH, SCOPE, UserQuery, get_recommend
 
 _ROUTE = cast(APIRoute, router.routes[0])
 _RULE = QueryRule(_ROUTE)
+_REPEATED = {"exclude", "category"}
 
 
 class DirectRecommendations:
@@ -42,9 +43,11 @@ def _acceptable_query(scope: Scope) -> UserQuery | None:
     if not scope["state"]["caller"].may(SCOPE):
         return None
     fields = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
-    excluded = [value for name, value in fields if name == "exclude"]
+    given: dict[str, str | list[str]] = dict(fields)
+    for repeated in given.keys() & _REPEATED:
+        given[repeated] = [value for name, value in fields if name == repeated]
     try:
         _RULE.check([name for name, _ in fields])
-        return UserQuery.model_validate({**dict(fields), "exclude": excluded})
+        return UserQuery.model_validate(given)
     except (RequestValidationError, ValidationError):
         return None

@@ -23,7 +23,7 @@ NO_DRY_RUN = "This route has no dry run, and would act for real. Nothing was don
 def stem(name: str) -> str:
     """What `user_id`, `userId`, `USER-IDS`, `user_id[0]` and `user` have in common."""
     letters = re.sub(r"\[\d+\]|[\W_]", "", name[:MAX_ID_LENGTH].casefold())
-    return re.sub(r"(?<=...)(ids?|s)$", "", letters)
+    return re.sub(r"(?<=...)(ids?|s)$", "", re.sub(r"ies$", "y", letters))
 
 
 class QueryRule:

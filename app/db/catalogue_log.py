@@ -3,14 +3,19 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 
+from app.core.items import Keys
 from app.db.sql import now
 from app.db.state import bump
 from app.db.tables import catalogue_changes, state
 
 # A replica that is further behind reads the whole catalogue.
 KEPT_SECONDS = 3600
+# An erased item's hint is 16 bits of its key, which leave about 15 of a million items to hash.
+HINTS = 2**16
 
 _log = catalogue_changes.c
 _PRUNE = catalogue_changes.delete().where(
@@ -49,6 +54,16 @@ def log_change(
     db.execute(_PRUNE, {"before": at - KEPT_SECONDS, "previous": version - 1})
     change = {"item_keys": list(item_keys), "erasure": erasure, "hints": hints}
     db.execute(catalogue_changes.insert(), {"version": version, "at": at, **change})
+
+
+def hints_of(keys: Keys) -> NDArray[np.uint16]:
+    return keys.astype(np.uint16)
+
+
+def hints_after(db: Connection, revision: int) -> dict[int, list[int]]:
+    """By the revision of their erasure."""
+    found = db.execute(select(_log.erasure, _log.hints).where(_log.erasure > revision))
+    return {erasure: hints for erasure, hints in found if hints is not None}
 
 
 def latest_mark(db: Connection) -> Mark:

@@ -1,5 +1,6 @@
 """An API process's copy of the current release: its lease, its swap and its acknowledgement."""
 
+import asyncio
 import socket
 import threading
 import time
@@ -23,7 +24,9 @@ from app.db.state import Record
 from app.db.tables import erasures, releases, replicas, state
 from app.errors import UnavailableError
 from app.runtime.logs import describe_error
+from app.runtime.per_loop import PerLoop
 from app.runtime.periodic import Periodic
+from app.serving.catalogue.mirror import Mirror
 from app.serving.loader import Loader
 from app.serving.served import Served, prepare
 
@@ -66,7 +69,9 @@ class Replica:
         self._replay_ledger = replay_ledger
         self._loader = Loader(database, store)
         self._served: Served | None = None
+        # Held while `_served` or its catalogue changes.
         self._swapping = threading.Lock()
+        self._catching_up = PerLoop(asyncio.Lock)
         self._lease_ends = 0.0
         self._failing_since: float | None = None
         # Why the last swap failed.
@@ -132,7 +137,7 @@ class Replica:
         self.ledger_position = max(self.ledger_position, polled.ledger_position)
         if polled.release is None:
             self._awaits_first_release = True
-        if not self._holds(polled) or polled.acknowledged != self.release:
+        if not self._holds(polled) or polled.acknowledged != self.release or self._lags(polled):
             self._follower.wake()
         if before is None or before.outcomes_version != polled.outcomes_version:
             self.on_outcomes()
@@ -153,6 +158,9 @@ class Replica:
             if polled.acknowledged != self.release:
                 with self._database.heartbeat() as db:
                     leases.acknowledge(db, self.id, self.release)
+        if self._lags(polled) and (served := self._served):
+            self._follow_catalogue(served)
+        self._drop_retired_rows()
 
     def served(self) -> Served | None:
         """What to answer from, or None before the first training. `confirm` it before use."""
@@ -164,7 +172,8 @@ class Replica:
 
     async def confirm(self, served: Served | None, now: Counters) -> Served | None:
         """Check a release against counters that were read after the request arrived."""
-        self._confirmed_at, polled = time.monotonic(), self.state
+        self._confirmed_at = asked = time.monotonic()
+        polled = self.state
         if polled and (polled.release, polled.outcomes_version) != (
             now.release,
             now.outcomes_version,
@@ -178,7 +187,11 @@ class Replica:
             )
         if served.catalogue_version == now.catalogue_version:
             return served
-        return await to_thread.run_sync(self._follow_catalogue, served, now.catalogue_version)
+        # One request reads the change, and those behind it find that done.
+        async with self._catching_up.get():
+            if served.catalogue_version == now.catalogue_version or served.checked_at > asked:
+                return served
+            return await to_thread.run_sync(self._follow_catalogue, served)
 
     @contextmanager
     def _noting_failure(self, step: str) -> Iterator[None]:
@@ -189,19 +202,32 @@ class Replica:
             raise
         self._lease_obstacles.pop(step, None)
 
-    def _follow_catalogue(self, served: Served, version: int) -> Served:
+    def _follow_catalogue(self, served: Served) -> Served:
         with self._swapping:
             latest = self._served
             if latest is None or latest.manifest.generation != served.manifest.generation:
                 # The request read its shard in `served`'s generation, so it must finish there.
-                return self._with_new_catalogue(served)
-            if latest.catalogue_version != version:
-                self._served = latest = self._with_new_catalogue(latest)
+                return served.caught_up()
+            self._served = latest = latest.caught_up()
             return latest
 
-    def _with_new_catalogue(self, served: Served) -> Served:
-        return prepare(
-            self._database, self._keyring, served.release, served.manifest, served.whole, None
+    def _drop_retired_rows(self) -> None:
+        served = self._served
+        if served is None or not served.mirror.is_wasteful:
+            return
+        with self._swapping:
+            entries, mark = served.mirror.entries, served.mirror.mark
+            alive = entries.alive.data.copy()
+        # Without the lock, so that requests can take in changes meanwhile.
+        compact = served.with_mirror(Mirror(entries.only(alive), mark))
+        with self._swapping:
+            if self._served is served:
+                self._served = compact.caught_up()
+
+    def _lags(self, polled: Record) -> bool:
+        served = self._served
+        return served is not None and (
+            served.catalogue_version != polled.catalogue_version or served.mirror.is_wasteful
         )
 
     def _holds(self, polled: Record) -> bool:

@@ -1,27 +1,67 @@
-"""One whole release as a replica answers from it, with the catalogue's titles and hidden items."""
+"""One whole release as a replica answers from it, with the catalogue."""
 
-from dataclasses import dataclass
-
-from sqlalchemy import select
+import time
 
 from app.config.keyring import Keyring
 from app.core.manifest import Manifest
 from app.core.ranking import Ranker
 from app.db.database import Database
-from app.db.state import read_state
-from app.db.tables import catalogue, items, suppressions
+from app.serving.catalogue.erased import erased_after
+from app.serving.catalogue.mirror import Mirror
+from app.serving.catalogue.placement import Placement
 
 
-@dataclass(frozen=True)
 class Served:
-    release: int
-    manifest: Manifest
-    whole: Ranker
-    # Leaves out unavailable items, and erased ones that this release still holds.
-    visible: Ranker
-    catalogue_version: int
-    titles: dict[str, str]
-    unavailable: list[str]
+    """The release never changes. The catalogue does, in place, by one thread at a time."""
+
+    def __init__(
+        self,
+        database: Database,
+        keyring: Keyring,
+        release: int,
+        manifest: Manifest,
+        ranker: Ranker,
+        mirror: Mirror,
+        previous: Placement | None = None,
+    ) -> None:
+        self.release = release
+        self.manifest = manifest
+        # It also ranks unavailable and erased items: `placement` says which may be shown.
+        self.whole = ranker
+        self.mirror = mirror
+        self.placement = Placement(mirror.entries, ranker.items, previous)
+        self.catalogue_version: int | None = None
+        # Every change that was committed before this monotonic time is in.
+        self.checked_at = 0.0
+        self._database = database
+        self._keyring = keyring
+        self._erased_through = manifest.revision
+        self._erasures: int | None = None
+
+    def caught_up(self) -> "Served":
+        """Itself with the catalogue's latest changes, or else a twin with a catalogue read anew."""
+        served, started = self, time.monotonic()
+        if not self.mirror.catch_up(self._database):
+            served = self.with_mirror(Mirror.read(self._database))
+        served._place()
+        served.checked_at = started
+        return served
+
+    def with_mirror(self, mirror: Mirror) -> "Served":
+        """A twin, which must catch up before it is used."""
+        return Served(
+            self._database, self._keyring, self.release, self.manifest, self.whole, mirror
+        )
+
+    def _place(self) -> None:
+        self.placement.follow()
+        if self._erasures != self.mirror.erasures:
+            erased, self._erased_through = erased_after(
+                self._database, self._keyring, self.whole.items, self._erased_through
+            )
+            self.placement.erase(erased)
+            self._erasures = self.mirror.erasures
+        self.catalogue_version = self.mirror.mark.version
 
 
 def prepare(
@@ -32,28 +72,7 @@ def prepare(
     ranker: Ranker,
     previous: Served | None,
 ) -> Served:
-    """`previous` only spares reading a catalogue that has not changed."""
-    with database.snapshot() as db:
-        version = read_state(db).catalogue_version
-        if previous and previous.catalogue_version == version:
-            titles, unavailable = previous.titles, previous.unavailable
-        else:
-            listed = db.execute(
-                select(items.c.id, catalogue.c.title, catalogue.c.available).join(
-                    catalogue, catalogue.c.item_key == items.c.key
-                )
-            ).all()
-            titles = {item.id: item.title for item in listed if item.title}
-            unavailable = [item.id for item in listed if not item.available]
-        erased = set(
-            db.scalars(
-                select(suppressions.c.digest).where(
-                    suppressions.c.kind == "items", suppressions.c.revision > manifest.revision
-                )
-            )
-        )
-    # The database has already forgotten an erased item's id, so it is found by its hash.
-    vocabulary = ranker.ensemble.item_ids if erased else ()
-    hidden = unavailable + [item for item in vocabulary if keyring.digest("items", item) in erased]
-    visible = ranker.hiding(hidden) if hidden else ranker
-    return Served(release, manifest, ranker, visible, version, titles, unavailable)
+    """It shares the catalogue of `previous`."""
+    mirror = previous.mirror if previous else Mirror.read(database)
+    placed = previous.placement if previous else None
+    return Served(database, keyring, release, manifest, ranker, mirror, placed).caught_up()

@@ -1,21 +1,27 @@
-"""Answering requests for recommendations, each from one release that may still be served."""
+"""Answering requests for lists, each from one release that may still be served."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NotRequired
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NotRequired
 
 from anyio import to_thread
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from app.core.ranking import Query, Ranking
+from app.config.limits import MAX_DETAILED_N, MAX_VARIED_PAGES
+from app.core.ranking import Query
+from app.db.catalogue_entries import CATEGORIES
 from app.db.histories import History, HistoryReader
-from app.errors import UnavailableError
+from app.errors import InvalidInputError, UnavailableError
 from app.runtime.batcher import Batcher
 from app.runtime.per_loop import PerLoop
 from app.runtime.turns import Turns
 from app.services.deployment import Deployment
+from app.services.lists.filters import Condition, Matcher, read_filter
+from app.services.lists.order import Listed, Lister, ListKind
+from app.services.lists.reasons import reasons_for
+from app.services.lists.variety import Variety, varied_page
 from app.services.proof import ledger
 from app.serving.replica import Replica
 from app.serving.served import Served
@@ -23,12 +29,20 @@ from app.serving.served import Served
 USERS_A_READ = 32
 # Sorting or writing out this many items takes a few milliseconds.
 ITEMS_AT_A_STRETCH = 5_000
+# An item of a varied page costs as much as this many.
+WORK_OF_VARIETY = 100
+
+
+class Reason(TypedDict):
+    item_id: str
+    title: NotRequired[str]
 
 
 class RecommendedItem(TypedDict):
     item_id: str
     score: float
     title: NotRequired[str]
+    because: NotRequired[list[Reason]]
 
 
 class Recommendations(TypedDict):
@@ -39,7 +53,7 @@ class Recommendations(TypedDict):
 
 @dataclass(frozen=True)
 class ListRequest:
-    """`history` is oldest first, and follows the stored events of `user_id`."""
+    """Named as in the routes. `history` is oldest first, and follows the events of `user_id`."""
 
     user_id: str | None = None
     history: Sequence[str] = ()
@@ -48,6 +62,35 @@ class ListRequest:
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
     include_seen: bool = False
+    kind: ListKind = "recommendations"
+    # What a list of similar items is like.
+    item_id: str | None = None
+    category: Sequence[str] = ()
+    # Conditions by name, or the same in JSON.
+    filter: Mapping[str, Any] | str | None = None
+    variety: Variety | None = None
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.kind == "similar") != bool(self.item_id):
+            raise InvalidInputError(
+                "A list of similar items needs an item, and no other takes one."
+            )
+        if (self.explain or self.variety) and self.n > MAX_DETAILED_N:
+            raise InvalidInputError(
+                f"With explain or variety, n may be {MAX_DETAILED_N:,} at most."
+            )
+        if self.variety and (self.offset % self.n or self.offset >= MAX_VARIED_PAGES * self.n):
+            raise InvalidInputError(
+                "With variety, offset must be a multiple of n, and within the first"
+                f" {MAX_VARIED_PAGES} pages."
+            )
+
+    @property
+    def is_long(self) -> bool:
+        return (self.offset + self.n) * (
+            WORK_OF_VARIETY if self.variety else 1
+        ) > ITEMS_AT_A_STRETCH
 
 
 def make_replica(deployment: Deployment) -> Replica:
@@ -78,7 +121,7 @@ class Recommender:
 
     async def as_json(self, request: ListRequest) -> bytes:
         """Long lists are made on a thread, one at a time, while the loop serves others."""
-        if request.offset + request.n <= ITEMS_AT_A_STRETCH:
+        if not request.is_long:
             return to_json(await self.recommend(request))
         # Before the read, so that no queue keeps a replaced release alive.
         async with self._long_list.get():
@@ -119,6 +162,10 @@ class Recommender:
 
 
 def answer(served: Served | None, stored: History | None, request: ListRequest) -> Recommendations:
+    """Any list, with no I/O. `stored` is what the database holds of `request.user_id`."""
+    conditions = [*read_filter(request.filter).items()] if request.filter else []
+    if request.category:
+        conditions += read_filter({CATEGORIES: {"any": request.category}}).items()
     if served is None:
         return {"items": [], "source": "popular", "release": None}
     history = stored or History()
@@ -134,7 +181,30 @@ def answer(served: Served | None, stored: History | None, request: ListRequest) 
         request.history,
         request.include_seen,
     )
-    return _shape(served, served.visible.rank([query])[0])
+    listed = _list(served, request, query, conditions)
+    shaped = _shape(served, listed)
+    if request.explain:
+        for item, reasons in zip(shaped["items"], reasons_for(served, query, listed), strict=True):
+            item["because"] = [
+                {"item_id": item_id, "title": title} if title else {"item_id": item_id}
+                for item_id, title in reasons
+            ]
+    return shaped
+
+
+def _list(
+    served: Served, request: ListRequest, query: Query, conditions: list[tuple[str, Condition]]
+) -> Listed:
+    entries, kind, item_id = served.placement.entries, request.kind, request.item_id or ""
+    matcher = Matcher.of(entries, conditions)
+    if request.variety is None:
+        return Lister(served, kind, item_id, query, matcher).page()
+
+    def best(passing: Matcher, left_out: list[str], count: int) -> Listed:
+        first = replace(query, n=count, offset=0, exclude=[*query.exclude, *left_out])
+        return Lister(served, kind, item_id, first, passing).page()
+
+    return varied_page(entries, best, matcher, request.variety, query.n, query.offset // query.n)
 
 
 def _in_pieces(recommendations: Recommendations) -> bytes:
@@ -147,13 +217,14 @@ def _in_pieces(recommendations: Recommendations) -> bytes:
     return b"".join((start, b"[", b",".join(reversed(pieces)), b"]", end))
 
 
-def _shape(served: Served, ranking: Ranking) -> Recommendations:
+def _shape(served: Served, listed: Listed) -> Recommendations:
     items: list[RecommendedItem] = [
         {"item_id": item_id, "score": score}
-        for item_id, score in zip(ranking.item_ids, ranking.scores, strict=True)
+        for item_id, score in zip(listed.item_ids, listed.scores, strict=True)
     ]
-    for item in items if served.titles else ():
-        if title := served.titles.get(item["item_id"]):
-            item["title"] = title
-    source: Literal["personal", "popular"] = "personal" if ranking.personal else "popular"
+    if (entries := served.placement.entries).rows > 1:
+        for item, title in zip(items, entries.titles(listed.rows), strict=True):
+            if title:
+                item["title"] = title
+    source: Literal["personal", "popular"] = "personal" if listed.personal else "popular"
     return {"items": items, "source": source, "release": served.release}

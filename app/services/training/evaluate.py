@@ -13,6 +13,7 @@ from app.db.rows import read_all
 from app.db.state import read_state
 from app.errors import InvalidInputError
 from app.services.deployment import Deployment
+from app.services.lists.as_listed import as_listed
 from app.services.lists.offline import load_served
 from app.services.training import baselines
 from app.services.training.assignment import read_assignment
@@ -63,7 +64,7 @@ def evaluate(
     shard_of = read_assignment(deployment)
     assignment = np.array([shard_of.get(user, NO_SHARD) for user in stored.user_ids], np.int64)
     result = pipeline.evaluate(
-        served.visible, stored, assignment, test, cutoff, progress, include_seen
+        as_listed(served), stored, assignment, test, cutoff, progress, include_seen
     )
     metrics, lengths = result.metrics, result.history_lengths
     counts = baselines.popularity(stored.liked(recipe))

@@ -47,7 +47,7 @@ def test_an_erased_item_loses_its_title_and_the_catalogue_cannot_bring_it_back(t
         "suppressed": 1,
     }
     assert item_id not in trained.items_for("user-1")
-    assert trained.replica.served().titles == {}
+    assert trained.replica.served().placement.entries.living == 0
 
 
 def test_a_title_may_come_before_its_item_and_outlives_the_items_last_user(lab):

@@ -1,0 +1,25 @@
+"""The routes' lists in the place of a ranker, so that an evaluation scores what people get."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from app.core.ranking import Query, Ranker, Ranking
+from app.services.lists.filters import Matcher
+from app.services.lists.order import Lister
+from app.serving.served import Served
+
+
+class _AsListed:
+    def __init__(self, served: Served) -> None:
+        self._served = served
+        self.items = range(len(served.whole.items) + served.placement.new_count)
+
+    def rank(self, queries: Sequence[Query]) -> list[Ranking]:
+        every = Matcher(self._served.placement.entries)
+        pages = (Lister(self._served, "recommendations", "", q, every).page() for q in queries)
+        return [Ranking(page.item_ids, page.scores, page.personal) for page in pages]
+
+
+def as_listed(served: Served) -> Ranker:
+    """It has only what `pipeline.evaluate` uses: `rank`, and the length of `items`."""
+    return cast(Ranker, _AsListed(served))

@@ -1,0 +1,36 @@
+"""Arrays that one thread appends to while others read, and ranges of them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from app.core.rows import Indices
+
+GROWTH = 1.25
+
+
+class Growing:
+    """`data` is replaced by a longer view, so a reader's stays whole."""
+
+    def __init__(self, data: NDArray[Any]) -> None:
+        self.data = self._room = data
+
+    def append(self, values: ArrayLike) -> None:
+        added = np.asarray(values, self.data.dtype)
+        start, end = len(self.data), len(self.data) + len(added)
+        if end > len(self._room):
+            self._room = np.empty(int(end * GROWTH), self.data.dtype)
+            self._room[:start] = self.data
+        self._room[start:end] = added
+        self.data = self._room[:end]
+
+    def pad(self, length: int) -> None:
+        self.append(np.zeros(max(length - len(self.data), 0), self.data.dtype))
+
+
+def spans(starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
+    """The indices of all these ranges, end to end, and for each the number of its range."""
+    owners = np.arange(len(starts)).repeat(lengths)
+    shifts = starts - lengths.cumsum() + lengths
+    return np.arange(len(owners)) + shifts.take(owners), owners

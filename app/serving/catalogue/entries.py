@@ -1,0 +1,261 @@
+"""The catalogue's entries as rows of arrays. A change appends a row and retires the old one."""
+
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from copy import copy
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from pydantic_core import from_json
+
+from app.core.items import Keys, Mask, keys_of
+from app.core.rows import Indices
+from app.db.catalogue_entries import CATEGORIES, PUBLISHED_AT
+from app.db.state import Record
+from app.serving.catalogue.arrays import Growing, spans
+from app.serving.catalogue.postings import Postings
+from app.serving.catalogue.values import NO_TEXT, Kind, are_terms, encode, kinds
+
+# The row of every item that has no entry.
+BLANK = 0
+# Likeness reads only this many values of an item, and its categories come first.
+VALUES_COMPARED = 64
+# More than one filter can name.
+COLUMNS_KEPT = 24
+ROWS_A_STEP = 100_000
+
+
+class Entries:
+    """One thread at a time may change it while any read. A row's contents never change."""
+
+    def __init__(self) -> None:
+        self.rows = 1
+        self.keys = Growing(np.zeros(1, np.uint64))
+        self.item_keys = Growing(np.zeros(1, np.int64))
+        self.published = Growing(np.full(1, -np.inf))
+        self.available = Growing(np.ones(1, np.bool_))
+        self.alive = Growing(np.zeros(1, np.bool_))
+        # In the order in which they stopped being alive.
+        self.retired = Growing(np.zeros(0, np.int64))
+        # Row r is "id NUL title" in UTF-8, from `_text_ends[r]` to the next. Values likewise.
+        self._text = Growing(np.zeros(0, np.uint8))
+        self._text_ends = Growing(np.zeros(2, np.int64))
+        self._values = Growing(np.zeros(0, np.uint64))
+        self._fields = Growing(np.zeros(0, np.int32))
+        self._value_ends = Growing(np.zeros(2, np.int64))
+        self._field_of = {CATEGORIES: 0, PUBLISHED_AT: 1}
+        # How many values of living rows there are, by field and kind.
+        self._uses: Counter[tuple[int, int]] = Counter()
+        self._row_of_item_key = Growing(np.zeros(0, np.int32))
+        self._by_key = Postings()
+        self.terms = TermIndex()
+        self._columns: dict[int, _Column] = {}
+        self._extending = threading.Lock()
+
+    @property
+    def living(self) -> int:
+        return self.rows - 1 - len(self.retired.data)
+
+    def put(self, stored: Sequence[Record]) -> None:
+        """Add or replace entries of distinct items."""
+        if not stored:
+            return
+        fields: list[int] = []
+        values: list[int] = []
+        value_ends = []
+        for entry in stored:
+            for name, given in _described(entry).items():
+                listed = given if isinstance(given, list) else [given]
+                values += [encode(name, value) for value in dict.fromkeys(listed)] or [NO_TEXT]
+                field = self._field_of.setdefault(name, len(self._field_of))
+                fields += [field] * (len(values) - len(fields))
+            value_ends.append(len(values))
+        texts = [f"{entry.id}\0{entry.title or ''}".encode() for entry in stored]
+        self._text_ends.append([*accumulate(map(len, texts), initial=len(self._text.data))][1:])
+        self._text.append(np.frombuffer(b"".join(texts), np.uint8))
+        self._value_ends.append(np.add(value_ends, len(self._values.data)))
+        self._values.append(values)
+        self._fields.append(fields)
+        self.keys.append(keys_of(entry.id for entry in stored))
+        self.item_keys.append([entry.item_key for entry in stored])
+        self.published.append(
+            [-np.inf if e.published_at is None else e.published_at for e in stored]
+        )
+        self.available.append([entry.available for entry in stored])
+        self._enliven()
+
+    def remove(self, item_keys: Collection[int]) -> None:
+        row_of, keys = self._row_of_item_key.data, np.fromiter(item_keys, np.int64)
+        keys = keys[keys < len(row_of)]
+        self._retire(row_of[keys])
+        row_of[keys] = BLANK
+
+    def only(self, kept: Mask) -> "Entries":
+        """A copy with these of the first rows, in which none is retired."""
+        twin, (rows,) = Entries(), kept.nonzero()
+        twin._field_of = self._field_of.copy()
+        twin.keys.append(self.keys.data[rows])
+        twin.item_keys.append(self.item_keys.data[rows])
+        twin.published.append(self.published.data[rows])
+        twin.available.append(self.available.data[rows])
+        (twin._text,) = _kept_ranges(kept, self._text_ends, twin._text_ends, self._text)
+        twin._values, twin._fields = _kept_ranges(
+            kept, self._value_ends, twin._value_ends, self._values, self._fields
+        )
+        twin._enliven()
+        return twin
+
+    def find(self, keys: Keys) -> Indices:
+        """Each item's living row, or BLANK."""
+        rows, owners = self._by_key.find(keys)
+        right = self.alive.data[rows] & (self.keys.data[rows] == keys[owners])
+        found = np.zeros(len(keys), np.int64)
+        found[owners[right]] = rows[right]
+        return found
+
+    def ids(self, rows: Indices) -> list[str]:
+        return [text.partition("\0")[0] for text in self._texts(rows)]
+
+    def titles(self, rows: Indices) -> list[str]:
+        return [text.partition("\0")[2] for text in self._texts(rows)]
+
+    def kinds_of(self, name: str) -> set[Kind]:
+        field = self._field_of.get(name, -1)
+        return {kind for kind in Kind if self._uses[field, kind]}
+
+    def names(self) -> list[str]:
+        return [name for name in self._field_of.copy() if self.kinds_of(name)]
+
+    def values_of(self, name: str, rows: Indices) -> tuple[Keys, Indices]:
+        """The rows' values of one field, and for each the place of its row in `rows`."""
+        column = self._column(self._field_of[name])
+        starts = column.starts.data.take(rows).astype(np.int64)
+        lengths = column.lengths.data.take(rows)
+        if column.has_lists:
+            places, owners = spans(starts, lengths.astype(np.int64))
+        else:
+            (owners,) = lengths.nonzero()
+            places = starts.take(owners)
+        return self._values.data.take(places), owners
+
+    def terms_of(self, rows: Indices) -> tuple[Keys, Indices]:
+        """The same for their terms."""
+        ends = self._value_ends.data
+        starts = ends.take(rows)
+        places, owners = spans(starts, np.minimum(ends.take(rows + 1) - starts, VALUES_COMPARED))
+        values = self._values.data.take(places)
+        (kept,) = are_terms(values).nonzero()
+        return values.take(kept), owners.take(kept)
+
+    def newest_first(self, rows: Indices) -> tuple[Any, Any]:
+        """Keys for `lexsort`. Not by row, which differs from one replica to the next."""
+        return -self.item_keys.data[rows], -self.published.data[rows]
+
+    def _texts(self, rows: Indices) -> Iterable[str]:
+        ends = self._text_ends.data
+        starts, stops, text = ends[rows].tolist(), ends[1:][rows].tolist(), self._text.data.data
+        return (str(text[start:stop], "utf-8") for start, stop in zip(starts, stops, strict=True))
+
+    def _enliven(self) -> None:
+        """Index the rows that were appended, and retire those that they replace."""
+        while self.rows < len(self.keys.data):
+            rows = np.arange(self.rows, min(self.rows + ROWS_A_STEP, len(self.keys.data)))
+            item_keys = self.item_keys.data[rows]
+            self.alive.append(np.ones(len(rows), np.bool_))
+            self.rows += len(rows)
+            self._count_uses(rows, 1)
+            self._by_key.add(self.keys.data[rows], rows)
+            self.terms.add(self, rows)
+            self._row_of_item_key.pad(item_keys.max() + 1)
+            self._retire(self._row_of_item_key.data[item_keys])
+            self._row_of_item_key.data[item_keys] = rows
+
+    def _retire(self, rows: Indices) -> None:
+        rows = rows[rows != BLANK].astype(np.int64)
+        if len(rows):
+            self.alive.data[rows] = False
+            self.retired.append(rows)
+            self._count_uses(rows, -1)
+            self.terms.retire(self, rows)
+
+    def _count_uses(self, rows: Indices, change: int) -> None:
+        ends = self._value_ends.data
+        places, _ = spans(ends[rows], ends[rows + 1] - ends[rows])
+        uses = self._fields.data[places] * len(Kind) + kinds(self._values.data[places])
+        distinct, counts = np.unique(uses, return_counts=True)
+        for use, count in zip(distinct.tolist(), counts.tolist(), strict=True):
+            self._uses[divmod(use, len(Kind))] += change * count
+
+    def _column(self, field: int) -> "_Column":
+        with self._extending:
+            column = self._columns.pop(field, None) or _Column()
+            self._columns[field] = column
+            if len(self._columns) > COLUMNS_KEPT:
+                del self._columns[next(iter(self._columns))]
+            first, stop = len(column.starts.data), self.rows
+            if first < stop:
+                ends = self._value_ends.data[first : stop + 1]
+                places = np.flatnonzero(self._fields.data[ends[0] : ends[-1]] == field) + ends[0]
+                column.extend(places, places.searchsorted(ends))
+            return column
+
+
+class _Column:
+    """Where each row has its values of one field, which lie together."""
+
+    def __init__(self) -> None:
+        self.starts = Growing(np.zeros(0, np.uint32))
+        self.lengths = Growing(np.zeros(0, np.uint16))
+        self.has_lists = False
+
+    def extend(self, places: Indices, bounds: Indices) -> None:
+        lengths = np.diff(bounds)
+        self.has_lists |= bool(lengths.max() > 1)
+        self.lengths.append(lengths)
+        self.starts.append(np.append(places, 0)[bounds[:-1]])
+
+
+class TermIndex:
+    """The rows that have each term. `find` also gives retired ones, and `count` does not."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._added, self._retired = Postings(), Postings()
+
+    def copy(self) -> "TermIndex":
+        """Cheap, because postings never change their arrays in place."""
+        twin = copy(self)
+        twin._added, twin._retired = copy(self._added), copy(self._retired)
+        return twin
+
+    def add(self, entries: Entries, rows: Indices) -> None:
+        terms, owners = entries.terms_of(rows)
+        self._added.add(terms, rows[owners])
+        self.size += len(terms)
+
+    def retire(self, entries: Entries, rows: Indices) -> None:
+        terms, owners = entries.terms_of(rows)
+        self._retired.add(terms, rows[owners])
+        self.size -= len(terms)
+
+    def count(self, terms: Keys) -> Indices:
+        return self._added.count(terms) - self._retired.count(terms)
+
+    def find(self, terms: Keys) -> tuple[Indices, Indices]:
+        return self._added.find(terms)
+
+
+def _kept_ranges(kept: Mask, ends: Growing, new_ends: Growing, *arrays: Growing) -> list[Growing]:
+    lengths = np.diff(ends.data[: len(kept) + 1])
+    new_ends.append(lengths[kept].cumsum())
+    chosen = kept.repeat(lengths)
+    return [Growing(array.data[: len(chosen)][chosen]) for array in arrays]
+
+
+def _described(entry: Record) -> dict[str, Any]:
+    described = {CATEGORIES: from_json(entry.categories)} if entry.categories else {}
+    if entry.published_at is not None:
+        described[PUBLISHED_AT] = entry.published_at
+    return described | from_json(entry.attributes) if entry.attributes else described

@@ -1,0 +1,80 @@
+"""Where the catalogue's entries are in one release, and which are new to it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.core.items import Items, Mask
+from app.core.rows import Indices
+from app.serving.catalogue.arrays import Growing
+from app.serving.catalogue.entries import BLANK, ROWS_A_STEP, Entries, TermIndex
+
+
+class Placement:
+    """`row_at`, `shown` and `erased` are parallel to the release's positions.
+
+    A row is new if it is alive and available, and the release does not hold its item.
+    """
+
+    def __init__(self, entries: Entries, items: Items, previous: "Placement | None") -> None:
+        self.entries = entries
+        self._items = items
+        if previous and previous.entries is entries and previous._has_same(items):
+            previous.follow()
+            self.row_at: Indices = previous.row_at * entries.alive.data.take(previous.row_at)
+            self.is_new: Growing = Growing(previous.is_new.data.copy())
+            self.new_terms: TermIndex = previous.new_terms.copy()
+        else:
+            self.row_at = _rows_at(entries, items)
+            is_new = entries.alive.data & entries.available.data
+            is_new[self.row_at] = False
+            self.is_new, self.new_terms = Growing(is_new), TermIndex()
+            (new,) = is_new.nonzero()
+            for start in range(0, len(new), ROWS_A_STEP):
+                self.new_terms.add(entries, new[start : start + ROWS_A_STEP])
+        self.new_count = int(np.count_nonzero(self.is_new.data))
+        self.shown = entries.available.data.take(self.row_at)
+        self.erased = np.zeros(len(items), np.bool_)
+        self.hides = not self.shown.all()
+        self._retired = len(entries.retired.data)
+
+    def follow(self) -> None:
+        """Take in the rows that were appended or retired since."""
+        entries, first = self.entries, len(self.is_new.data)
+        rows = np.flatnonzero(entries.alive.data[first:]) + first
+        positions = self._items.locate(entries.ids(rows))
+        known, available = positions >= 0, entries.available.data[rows]
+        held = positions[known]
+        self.hides |= not available[known].all()
+        self.row_at[held] = rows[known]
+        self.shown[held] = available[known] & ~self.erased[held]
+
+        self.is_new.pad(entries.rows)
+        is_new, retired = self.is_new.data, entries.retired.data[self._retired :]
+        self._retired += len(retired)
+        gone, come = retired[is_new[retired]], rows[~known & available]
+        if len(gone) or len(come):
+            self.new_terms.add(entries, come)
+            is_new[gone], is_new[come] = False, True
+            self.new_terms.retire(entries, gone)
+            self.new_count += len(come) - len(gone)
+
+    def are_new(self, rows: Indices) -> Mask:
+        """Also for rows that `follow` has yet to see."""
+        is_new: Mask = self.is_new.data
+        return np.logical_and(rows < len(is_new), is_new.take(rows, mode="clip"))
+
+    def erase(self, positions: Indices) -> None:
+        self.hides |= len(positions) > 0
+        self.erased[positions], self.shown[positions] = True, False
+
+    def _has_same(self, items: Items) -> bool:
+        return self.entries.rows > 1 and np.array_equal(self._items.keys, items.keys)
+
+
+def _rows_at(entries: Entries, items: Items) -> Indices:
+    (living,) = entries.alive.data.nonzero()
+    if not len(living):
+        return np.zeros(len(items), np.int64)
+    found = pc.index_in(pa.array(items.keys), pa.array(entries.keys.data[living]))
+    return np.append(living, BLANK).take(np.asarray(found.fill_null(-1)))

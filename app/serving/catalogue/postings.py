@@ -1,0 +1,54 @@
+"""From hashes to the rows that have them."""
+
+import numpy as np
+
+from app.core.items import Keys
+from app.core.rows import Indices
+from app.serving.catalogue.arrays import spans
+
+# An addition costs a pass over this many at most, and rarely one over all.
+RECENT = 32_768
+_HALF = np.uint64(32)
+_ROW = np.uint64(2**32 - 1)
+
+
+class Postings:
+    """Half of a hash and a row in each number, so a look-up may also give rows of another hash."""
+
+    def __init__(self) -> None:
+        self._runs: tuple[Keys, ...] = (np.zeros(0, np.uint64), np.zeros(0, np.uint64))
+
+    def add(self, hashes: Keys, rows: Indices) -> None:
+        old, recent = self._runs
+        recent = _merged(recent, np.sort(hashes << _HALF | rows.astype(np.uint64)))
+        self._runs = (
+            (old, recent) if len(recent) < RECENT else (_merged(old, recent), old[:0].copy())
+        )
+
+    def count(self, hashes: Keys) -> Indices:
+        counts = np.zeros(len(hashes), np.int64)
+        for run in filter(len, self._runs):
+            counts += _ranges(run, hashes)[1]
+        return counts
+
+    def find(self, hashes: Keys) -> tuple[Indices, Indices]:
+        """Rows, and for each the place of its hash in `hashes`."""
+        rows, owners = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        for run in filter(len, self._runs):
+            places, of_hash = spans(*_ranges(run, hashes))
+            rows.append((run.take(places) & _ROW).view(np.int64))
+            owners.append(of_hash)
+        return np.concatenate(rows), np.concatenate(owners)
+
+
+def _ranges(run: Keys, hashes: Keys) -> tuple[Indices, Indices]:
+    lowest = hashes << _HALF
+    starts = run.searchsorted(lowest)
+    return starts, run.searchsorted(lowest | _ROW) - starts
+
+
+def _merged(first: Keys, second: Keys) -> Keys:
+    both = np.concatenate([first, second])
+    # Timsort, which merges two sorted runs in one pass.
+    both.sort(kind="stable")
+    return both

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from tests.support.shop import ENTRY_OF, NEW, ROUTES, ids
+
+# A filter, and the numbers of the items that pass it.
+FILTERS = [
+    ({"categories": {"any": ["kind-1", "kind-2"]}}, lambda n: n % 4 in (1, 2)),
+    ({"categories": {"all": ["all", "kind-3", "all"]}}, lambda n: n % 4 == 3),
+    ({"country": {"all": ["DE", "FR"], "none": ["US"]}}, lambda n: n % 4 == 2),
+    (
+        {"price": {"gte": 3, "lte": 30}, "sale": {"any": [True]}},
+        lambda n: n in (2, 4, 8, 10, 14, 16, 20),
+    ),
+    ({"price": {"any": [3, 4.5, -0.0]}}, lambda n: n in (0, 2, 3)),
+    (
+        {"published_at": {"gte": "2023-11-14T22:30:00Z", "lte": 1_700_005_000_000}},
+        lambda n: 1 <= n <= 5,
+    ),
+    ({"brand": {"any": ["no such brand"]}}, lambda n: False),
+]
+
+
+@pytest.mark.parametrize(("path", "body"), ROUTES)
+def test_a_filtered_list_has_every_match_in_the_order_of_the_whole_list(shop, path, body):
+    whole = ids(shop, path, body)
+    for given, passes in FILTERS:
+        wanted = [i for i in whole if i in ENTRY_OF and passes(int(i.split("-")[1]))]
+        listed = ids(shop, path, body | {"filter": given})
+        assert sorted(listed) == sorted(wanted), given
+        assert [i for i in listed if i not in NEW] == [i for i in wanted if i not in NEW]
+
+
+@pytest.mark.parametrize(("path", "body"), ROUTES)
+@pytest.mark.parametrize("asked", [{}, {"category": ["kind-1", "kind-3"]}])
+def test_pages_neither_repeat_nor_skip_and_scores_never_rise(shop, path, body, asked):
+    whole = shop.post(path, {"n": 1000, **body, **asked})["items"]
+    pages = [shop.post(path, {"n": 4, "offset": o, **body, **asked}) for o in range(0, 56, 4)]
+    assert [item for page in pages for item in page["items"]] == whole
+    assert len({item["item_id"] for item in whole}) == len(whole) > 10
+    scores = [item["score"] for item in whole]
+    assert scores == sorted(scores, reverse=True)
+
+
+def test_an_item_without_the_attribute_passes_only_none(shop):
+    assert "item-0" in ids(shop, "/v1/trending", {"filter": {"sale": {"none": [True, False]}}})
+    assert "item-0" not in ids(shop, "/v1/trending", {"filter": {"price": {"lte": 1e9}}})
+
+
+@pytest.mark.parametrize(("path", "body"), [r for r in ROUTES if "history" not in r[1]])
+def test_a_query_asks_what_a_body_asks(shop, path, body):
+    common = {"category": ["kind-1", "kind-2"], "explain": True, **body}
+    cheap = {"price": {"lte": 40}}
+    asked = shop.get(path, **common, filter=json.dumps(cheap), variety_max=1, variety_by="brand")
+    assert asked == shop.post(
+        path, common | {"filter": cheap, "variety": {"by": "brand", "max": 1}}
+    )
+    assert asked["items"]
+    assert shop.get(path, **body, category="") == shop.get(path, **body)
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ({"filter": {"Prise": {"lte": 5}}}, 'Did you mean "price"?'),
+        ({"filter": {"category": {"any": ["all"]}}}, 'Did you mean "categories"?'),
+        ({"filter": {"xyz": {"none": ["a"]}}}, "There are: brand, categories"),
+        ({"filter": {"price": {"lt": 5}}}, "filter.price.lt"),
+        ({"filter": {"price": {}}}, "give one of any, all, none, gte and lte"),
+        ({"filter": {"brand": "brand-1"}}, "filter.brand"),
+        ({"filter": {"brand": {"any": "brand-1"}}}, "valid list"),
+        ({"filter": {"brand": {"gte": 1}}}, 'has strings for "brand"'),
+        ({"filter": {"price": {"lte": "5"}}}, "without quotes"),
+        ({"filter": {"sale": {"any": ["true"]}}}, 'has booleans for "sale"'),
+        ({"filter": {"published_at": {"gte": "today"}}}, "must be times"),
+        ({"filter": {str(n): {"gte": 1} for n in range(21)}}, "at most 20"),
+        ({"variety": {"by": "brnad", "max": 1}}, 'Did you mean "brand"?'),
+        ({"variety": {"max": 1}, "offset": 3}, "multiple of n"),
+        ({"explain": True, "n": 1001}, "1,000 at most"),
+    ],
+)
+def test_a_mistake_is_an_error_that_names_it(shop, asked, cause):
+    answer = shop.client.post("/v1/trending", json=asked)
+    assert answer.status_code == 422
+    assert cause in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("categories=all", "Spell it `category`"),
+        ("filter=price", "Invalid JSON"),
+        ('filter={"price":{"lt":1}}', "Unknown operator"),
+        ("variety_by=brand", "needs variety_max"),
+    ],
+)
+def test_a_mistake_in_a_query_is_an_error_too(shop, query, cause):
+    answer = shop.client.get(f"/v1/recommendations?user_id=user-1&{query}")
+    assert answer.status_code == 422
+    assert cause in answer.json()["detail"]

@@ -27,6 +27,7 @@ from app.api.routes import (
     privacy_links,
     receipts,
     recommendations,
+    report,
     rights,
 )
 from app.api.writes import QUEUE_WRITES
@@ -39,6 +40,7 @@ GUARDED = (
     items,
     erasures,
     receipts,
+    report,
     people,
     rights,
     privacy_links,

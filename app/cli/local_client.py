@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.cli.client import Document
+from app.db.period import Period
 from app.services.admin.jobs import JobFilter, list_jobs
 from app.services.admin.status import read_status
 from app.services.audit import COMMAND_LINE
@@ -12,6 +13,7 @@ from app.services.erasure import accept
 from app.services.erasure.similar import similar_ids
 from app.services.erasure.subjects import Subjects
 from app.services.proof.ledger_check import check_quickly
+from app.services.proof.report import make_report
 from app.services.work.waiting import work_until_erased
 
 
@@ -48,3 +50,7 @@ class LocalClient:
         limit, before = wanted.pop("limit"), wanted.pop("before", None)
         page = list_jobs(self._deployment, JobFilter(**wanted), limit, before)
         return page.model_dump(mode="json")
+
+    def report(self, query: Mapping[str, Any]) -> Document:
+        period = Period(query.get("from"), query.get("to"))
+        return make_report(self._deployment, period, query["deadline_days"]).model_dump(mode="json")

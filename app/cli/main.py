@@ -16,6 +16,7 @@ from app.cli import (
     people,
     proof,
     recommend,
+    report,
     serving,
     training,
 )
@@ -55,6 +56,7 @@ for panel, commands in {
         "backtest": backtest.backtest,
         "compare": compare.compare,
         "verify": proof.verify,
+        "report": report.report,
         "assignment": training.assignment,
     },
 }.items():

@@ -40,6 +40,9 @@ class RemoteClient:
     def jobs(self, query: Mapping[str, Any]) -> Document:
         return self.call("GET", "/v1/jobs", params=query)
 
+    def report(self, query: Mapping[str, Any]) -> Document:
+        return self.call("GET", "/v1/report", params=query)
+
     def call(self, method: str, path: str, **request: Any) -> Document:
         try:
             answer = self._http.request(method, path, **request)

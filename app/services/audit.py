@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
+from app.db.period import Period
 from app.db.sql import Clock
 from app.db.tables import audit
 from app.services.deployment import Deployment
@@ -31,7 +32,10 @@ def record(db: Connection, actor: str, action: str, target: object = None) -> No
     db.execute(_RECORD, {"actor": actor, "action": action, "target": target})
 
 
-def list_audit(deployment: Deployment, limit: int, before: int | None) -> Page[AuditEntry]:
+def list_audit(
+    deployment: Deployment, period: Period, limit: int, before: int | None
+) -> Page[AuditEntry]:
+    wanted = select(audit).where(period.covers(audit.c.at))
     with deployment.database.read() as db:
-        found, following = newest_first(db, select(audit), audit.c.id, limit, before)
+        found, following = newest_first(db, wanted, audit.c.id, limit, before)
     return Page(items=[AuditEntry.model_validate(row) for row in found], next=following)

@@ -19,6 +19,7 @@ from app.services.people.export import UserExport, export_user
 from app.services.people.own_erasures import PersonalErasure
 from app.services.people.own_recommendations import recommend_own
 from app.services.people.privacy_links import open_link
+from app.services.proof.personal import prove
 from app.services.proof.receipts import Stage
 from app.services.proof.signatures import Signed
 
@@ -125,3 +126,8 @@ def read_own_receipt(
     context: Context, user_id: UserId, id: ErasureId, stage: Stage = "erased"
 ) -> Signed:
     return own_erasures.own_receipt(context.deployment, user_id, str(id), stage)
+
+
+@router.get("/privacy/erasures/{id}/proof")
+def read_own_proof(context: Context, user_id: UserId, id: ErasureId) -> Signed:
+    return prove(context.deployment, str(id), user_id)

@@ -19,8 +19,9 @@ LESSER_SCOPES = [scope for scope in SCOPES if scope != "admin"]
 OPEN_TO = {
     "recommend": r"\w+ /v1/(recommendations|similar|trending)",
     "ingest": r"POST /v1/(interactions|merges)|\w+ /v1/items",
-    "erase": r"\w+ /v1/(erasures|objections|receipts|export|privacy-links|opendsr).*",
-    "read": r"GET /v1/(erasures|receipts|opendsr|items|model|status|jobs|rebuilds|backtests).*",
+    "erase": r"\w+ /v1/(erasures|objections|receipts|report|export|privacy-links|opendsr).*",
+    "read": r"GET /v1/(erasures|receipts|report|audit|opendsr|"
+    r"items|model|status|jobs|rebuilds|backtests).*",
 }
 
 

@@ -28,6 +28,8 @@ def test_daily_work_needs_only_an_address_and_a_key(unlearnd, monkeypatch, tmp_p
         assert unlearnd.json("recommend", "user-59")["source"] == "popular"
         assert "59 users" in unlearnd.run("status").out
         assert "erasure" in unlearnd.run("jobs", "--kind", "retrain").out
+        for end, requests in (("2020-01-31", 0), ("2999-01-01T00:00+01:00", 2)):
+            assert unlearnd.json("report", "--to", end)["total"]["requests"] == requests
         assert "Check --url" in unlearnd.error("status", "--url", f"{server.url}/dashboard?")
     assert not (tmp_path / "home").exists()
 

@@ -11,6 +11,7 @@ from tests.support.browser import (
     Line,
     assert_usable,
     button,
+    downloaded,
     erasures_of,
     listening_lab,
     new_user,
@@ -140,6 +141,33 @@ def test_an_operator_erases_retries_a_failure_and_rebuilds(served, board, monkey
     expect(page.locator("#erasures")).to_contain_text(SCRIPT)
     receipt = saved_receipt(served, page, row.get_by_role("button", name="Second receipt"))
     assert receipt["stage"] == "rebuilt"
+
+
+def test_a_reader_makes_saves_and_prints_a_report_and_finds_erasures_by_date(served, page):
+    late = served.erase(user_ids=["late"], requested_at="2020-01-31T23:00:00Z", reference=IMAGE)
+    sign_in(page, key_with(served, "read"))
+    page.get_by_label("First day").fill("2020-02-01")
+    page.get_by_label("Last day").fill("2020-01-31")
+    button(page, "Make the report").press("Enter")
+    expect(page.locator("#report-problem")).to_contain_text("The period is empty")
+    page.get_by_label("First day").fill("2020-01-01")
+    button(page, "Make the report").press("Enter")
+    report = page.locator("#report")
+    expect(report.locator("tr", has_text="Total").locator("td").nth(1)).to_have_text("1")
+    expect(report.get_by_role("group", name="Completed late")).to_contain_text(IMAGE)
+    expect(report).to_contain_text(served.get("/v1/receipts/head")["claims"]["hash"])
+    assert late["id"] in downloaded(page, button(page, "Save as CSV"))
+
+    page.get_by_label("until", exact=True).fill("2020-01-31")
+    button(page, "Search").press("Enter")
+    expect(page.locator("#erasures .id")).to_have_text([late["id"]])
+    assert_usable(page)
+    page.emulate_media(media="print")
+    expect(page.locator("#erasures")).to_be_hidden()
+    expect(report).to_be_visible()
+    page.emulate_media(media="screen")
+    button(page, "Sign out").click()
+    expect(report).to_be_empty()
 
 
 def test_the_header_tells_of_a_lost_worker_and_of_a_replica_that_is_not_ready(

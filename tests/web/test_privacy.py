@@ -15,6 +15,7 @@ ROUTES = [
     ("GET", "/privacy/recommendations"),
     ("GET", "/privacy/erasures"),
     ("GET", "/privacy/erasures/0b6f3c1e-52a4-4d7b-9c58-7e1d20f4a9b3/receipt"),
+    ("GET", "/privacy/erasures/0b6f3c1e-52a4-4d7b-9c58-7e1d20f4a9b3/proof"),
     ("POST", "/privacy/erasures"),
     ("POST", "/privacy/downloads"),
 ]
@@ -63,7 +64,10 @@ def test_an_erasure_of_several_people_shows_neither_receipt_nor_reference(lab, n
     [seen] = ana.get("/privacy/erasures").json()
     assert (seen["shared"], seen["status"], seen["nothing_held"]) == (True, "completed", None)
     assert ana.get(f"/privacy/erasures/{erasure['id']}/receipt").status_code == 404
-    answers = [ana.get("/privacy/erasures"), ana.get("/privacy/data")]
+    proof = f"/privacy/erasures/{erasure['id']}/proof"
+    assert len(ana.get(proof).json()["claims"]["subjects"]) == 1
+    assert holding(lab, token_for(lab, "cy")).get(proof).status_code == 404
+    answers = [ana.get("/privacy/erasures"), ana.get("/privacy/data"), ana.get(proof)]
     answers += [ana.post("/privacy/downloads", json={"format": f}) for f in ("json", "csv")]
     for answer in answers:
         assert erasure["id"] in answer.text

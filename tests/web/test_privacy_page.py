@@ -106,6 +106,8 @@ def test_a_person_sees_downloads_and_removes_their_data_by_keyboard(served, page
     served.settle()
     receipt = saved_receipt(served, page, button(page, "Save the receipt"))
     assert (receipt["kind"], receipt["rows_deleted"]) == ("users", 10)
+    proof = json.loads(downloaded(page, button(page, "Save proof that it is yours")))["claims"]
+    assert (proof["erasure"], proof["subjects"]) == (receipt["erasure"], receipt["subjects"])
 
     token = link.partition("#")[2]
     assert token not in page.url

@@ -24,6 +24,7 @@ from app.api.fields import (
     exactly_one,
     example,
 )
+from app.api.periods import InPeriod
 from app.api.problems import documented
 from app.config.limits import MAX_BATCH
 from app.services.erasure import accept, read
@@ -99,6 +100,7 @@ async def create_erasure(
 @router.get("/v1/erasures", dependencies=ERASURE_READERS)
 def list_erasures(
     context: Context,
+    period: InPeriod,
     status: ErasureStatus | Literal["open"] | None = None,
     kind: ErasureKind | None = None,
     reference: Text | None = None,
@@ -107,8 +109,11 @@ def list_erasures(
     limit: Limit = 50,
     before: Before = None,
 ) -> Page[Erasure]:
-    """Newest first. `open` means not completed. Ids are matched by their keyed hash."""
-    wanted = ErasureFilter(status, kind, reference, user_id, item_id)
+    """Newest first. `open` means not completed. Ids are matched by their keyed hash.
+
+    `from` and `to` go by `requested_at`.
+    """
+    wanted = ErasureFilter(status, kind, reference, user_id, item_id, period)
     return read.list_erasures(context.deployment, wanted, limit, before)
 
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from app.api.access import Admin, needs
 from app.api.context import Context
 from app.api.fields import Before, Body, Limit, Text, example
+from app.api.periods import InPeriod
 from app.api.problems import documented
 from app.services import audit
 from app.services.admin import keys
@@ -45,6 +46,8 @@ def revoke_key(context: Context, actor: Admin, id: Text) -> ApiKey:
     return revoked
 
 
-@router.get("/v1/audit", dependencies=[needs("admin")])
-def list_audit(context: Context, limit: Limit = 50, before: Before = None) -> Page[AuditEntry]:
-    return audit.list_audit(context.deployment, limit, before)
+@router.get("/v1/audit", dependencies=[needs("read")])
+def list_audit(
+    context: Context, period: InPeriod, limit: Limit = 50, before: Before = None
+) -> Page[AuditEntry]:
+    return audit.list_audit(context.deployment, period, limit, before)

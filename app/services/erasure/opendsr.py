@@ -63,7 +63,7 @@ def submit_request(
 
 
 def find_request(deployment: Deployment, request_id: UUID) -> Erasure:
-    wanted = ErasureFilter(reference=f"{_REFERENCE}{request_id}")
+    wanted = ErasureFilter(kind="users", reference=f"{_REFERENCE}{request_id}")
     found = list_erasures(deployment, wanted, 1).items
     if not found:
         raise NotFoundError("There is no request with this subject_request_id.")

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from app.core.manifest import Manifest
 from app.db.erasures import UNFINISHED
 from app.db.generations import REBUILDING, generations_in
+from app.db.period import Period
 from app.db.sql import among_given
 from app.db.state import Record
 from app.db.tables import erasures, jobs, subjects
@@ -81,6 +82,7 @@ class ErasureFilter:
     reference: str | None = None
     user_id: str | None = None
     item_id: str | None = None
+    requested: Period | None = None
 
 
 def get_erasure(deployment: Deployment, erasure_id: str) -> Erasure:
@@ -95,6 +97,8 @@ def list_erasures(
     if wanted.status:
         statuses = UNFINISHED if wanted.status == "open" else (wanted.status,)
         query = query.where(erasures.c.status.in_(statuses))
+    if wanted.requested:
+        query = query.where(wanted.requested.covers(erasures.c.requested_at))
     if wanted.kind:
         query = query.where(erasures.c.kind == wanted.kind)
     if wanted.reference is not None:

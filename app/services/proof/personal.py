@@ -35,7 +35,10 @@ def prove(deployment: Deployment, erasure_id: str, user_id: str) -> Signed:
         issued = db.execute(select(receipts).where(receipts.c.erasure == erasure_id)).all()
         key, at = signing_key(db, deployment.keyring), head_claims(db)["at"]
     if not own:
-        raise NotFoundError("This erasure does not name this user. Ids are matched exactly.")
+        raise NotFoundError(
+            "This request does not name this id. Ids are matched exactly, and it may have been made"
+            " under another id of the same person."
+        )
     if not issued:
         raise ConflictError(f"This erasure is {erasure.status}; it has a proof once it completes.")
     salt = secrets.token_hex(SALT_BYTES)

@@ -95,10 +95,13 @@ function turnTo(filters, trail) {
 }
 
 function search() {
-  const [field, typed, status] = ["erasure-field", "erasure-search", "erasure-filter"].map((id) => byId(id).value);
+  const [field, typed, status, from, to] = ["field", "search", "filter", "from", "to"].map((name) => byId(`erasure-${name}`).value);
   // Spaces count in the ids of users and items, and in references.
   const wanted = field === "id" ? typed.trim() : typed;
-  turnTo({ ...(wanted && { [field]: wanted }), ...(status && { status }) }, []);
+  const backwards = from && to && to < from;
+  fill("erasure-problem", backwards ? "The period ends before it begins." : null);
+  if (backwards) return;
+  turnTo(Object.fromEntries(Object.entries({ [field]: wanted, status, from, to }).filter(([, value]) => value)), []);
 }
 
 export function resetErasures() {

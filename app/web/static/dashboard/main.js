@@ -5,6 +5,7 @@ import { action, change, refresh, refreshWith, service } from "./actions.js";
 import { lookAtErasures, resetErasures } from "./erasures.js";
 import { clearHealth, readUnreadiness, showHealth, showOutOfDate } from "./health.js";
 import * as panels from "./panels.js";
+import { resetReport } from "./report.js";
 import { resetTry } from "./try.js";
 
 const BUSY_POLL_MS = 1000;
@@ -17,6 +18,7 @@ function showSignIn(reason = "") {
   dismissDialog();
   resetTry();
   resetErasures();
+  resetReport();
   clearHealth();
   showBoard(false);
   fill("problem", reason);

@@ -32,10 +32,11 @@ function outcome(erasure, receiptSaver) {
     return note(`${delayed} We keep trying; you need do nothing.`);
   }
   if (isOpen(erasure)) return note("You can close this page. We carry on without it.");
-  if (shared) return note("This removal covered other people too. Ask us if you need proof of it.");
+  const proof = el("button", { id: `proof-${id}`, onclick: receiptSaver(id, "proof") }, "Save proof that it is yours");
+  if (shared) return [note("This covered other people too. Ask us if you need its receipt."), el("div", { class: "row" }, proof)];
   const button = (stage) =>
     el("button", { id: `${stage}-${id}`, class: "primary", onclick: receiptSaver(id, stage) }, RECEIPTS[stage]);
-  return el("div", { class: "row" }, stagesOf(erasure).map(button));
+  return el("div", { class: "row" }, stagesOf(erasure).map(button), proof);
 }
 
 function removal(erasure, receiptSaver) {

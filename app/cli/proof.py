@@ -165,6 +165,7 @@ def check_receipts(
         "valid": True,
         "receipts": found.receipts,
         "about_user": True if person else None,
+        "summary": found.summary,
         "key_replaced_at": found.key_replaced_at,
     }
     show(result, found.summary, as_json)

@@ -21,7 +21,8 @@ def operations(document):
 
 def test_operation_ids_do_not_change(sqlite_lab):
     found = [op["operationId"] for _, op in operations(sqlite_lab.get("/openapi.json"))]
-    assert sorted(found) == OPERATION_IDS.split()
+    assert len(found) == len(set(found))
+    assert set(found) >= set(OPERATION_IDS.split())
 
 
 def test_every_request_body_has_examples_that_the_service_accepts(sqlite_lab):

@@ -5,8 +5,9 @@ from datetime import datetime
 
 import pytest
 
+from app.services.proof.offline import Person, examine
 from app.services.proof.receipts import Chain
-from app.services.proof.signatures import check_chain
+from app.services.proof.signatures import PublicKey, Signed, check_chain
 from app.services.proof.verify import verify
 from app.services.work.schedule import schedule
 from tests.released import comparison, history
@@ -73,7 +74,7 @@ def test_it_gives_the_same_answers(reopen):
         for user, pinned in answers["lists"].items():
             found = lab.get("/v1/recommendations", user_id=user, n=100)
             assert_same_list(pinned, found, f"list of {user}")
-        assert later_receipts(lab, record) == []
+        assert_its_receipts_have_proofs(lab, record)
 
 
 def test_its_suppressions_keys_and_links_hold(reopen, monkeypatch):
@@ -90,6 +91,19 @@ def test_its_suppressions_keys_and_links_hold(reopen, monkeypatch):
         assert get("/v1/recommendations?user_id=a", keys["revoked"]).status_code == 401
         monkeypatch.setattr(time, "time", lambda: record["time"])
         assert get("/privacy/data", record["token"]).json()["user_id"] == history.ODD_USER
+
+
+def assert_its_receipts_have_proofs(lab, record):
+    """Under the released key, and under the one that replaces it."""
+    pinned = Chain(**record["answers"]["chain"])
+    new_key = PublicKey(**lab.post("/v1/signing-keys"))
+    for user in (ERASED, LIFTED, ERASED_LAST, history.ERASED_PAIR["user_id"]):
+        (erasure,) = lab.get("/v1/erasures", user_id=user)["items"]
+        proof = Signed(**lab.get(f"/v1/erasures/{erasure['id']}/proof", user_id=user))
+        receipt = next(r for r in pinned.receipts if r.claims["erasure"] == erasure["id"])
+        for key in (pinned.key, new_key):
+            assert "this user" in examine(receipt, key, Person(user, proof)).summary
+    assert later_receipts(lab, record) == []
 
 
 def test_a_further_erasure_and_the_overdue_rebuild_complete(reopen):
@@ -132,5 +146,5 @@ def test_its_older_database_catches_up_with_its_ledger(reopen):
         assert now == then
         assert lab.items_for("user-9") and ERASED_ITEM not in lab.items_for("user-9")
         assert verify(lab.deployment).verdict == "equal"
-        assert later_receipts(lab, record) == []
+        assert_its_receipts_have_proofs(lab, record)
         assert_suppressions_hold(lab, record)

@@ -27,7 +27,8 @@ keyless_router = APIRouter(tags=["OpenDSR"])
 
 # Outside /v1, where everything needs a key.
 CERTIFICATE_PATH = "/opendsr/certificate.pem"
-PEM = "application/x-pem-file"
+# Generators of clients know no media type for PEM.
+PEM = "text/plain"
 HASHED_FORMATS = frozenset({"md5", "sha1", "sha256"})
 
 _Url = Annotated[str, Field(max_length=MAX_URL_LENGTH)]

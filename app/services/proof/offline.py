@@ -7,6 +7,12 @@ from app.services.proof.personal import check_about
 from app.services.proof.receipts import Chain
 from app.services.proof.signatures import BadReceiptError, Checker, PublicKey, Signed, check_chain
 
+_KINDS = {
+    "users": "their erasure",
+    "objection": "an objection to profiling, which deletes nothing",
+    "withdrawal": "the withdrawal of an objection",
+}
+
 
 class Person(NamedTuple):
     user_id: str
@@ -51,7 +57,9 @@ def _examine_chain(chain: Chain, key: PublicKey, person: Person | None) -> Findi
 
 def _about(receipt: Signed, person: Person) -> str:
     """The kind is spelt out, or one erased interaction could pass for the person's erasure."""
-    if receipt.claims["kind"] == "interactions":
+    kind = receipt.claims["kind"]
+    if kind == "interactions":
         erased = counted(len(person.proof.claims["subjects"]), "interaction")
         return f"It is about {erased} of this user, and not about the rest of their data."
-    return f"It is about this user, and its kind is `{receipt.claims['kind']}`."
+    undone = " A later request had reversed it." if receipt.claims.get("superseded") else ""
+    return f"It is about this user, and is for {_KINDS.get(kind, kind)}.{undone}"

@@ -10,12 +10,13 @@ from typing import Any
 
 from sqlalchemy import select
 
+from app.db.sql import now
 from app.db.tables import receipts, subjects
 from app.errors import ConflictError, NotFoundError
 from app.services.deployment import Deployment
 from app.services.erasure.read import find_erasure
-from app.services.proof.receipts import head_claims
-from app.services.proof.signatures import BadReceiptError, Signed, hash_of
+from app.services.proof.receipts import iso
+from app.services.proof.signatures import BadReceiptError, Signed, hash_of, unverified
 from app.services.proof.signing_keys import signing_key
 
 SALT_BYTES = 16
@@ -26,14 +27,15 @@ def prove(deployment: Deployment, erasure_id: str, user_id: str) -> Signed:
     digest = deployment.keyring.digest("users", user_id)
     with deployment.database.snapshot() as db:
         erasure = find_erasure(db, erasure_id)
-        own = db.scalars(
-            select(subjects.c.digest).where(
-                subjects.c.erasure_revision == erasure.revision,
-                (subjects.c.owner == digest) | (subjects.c.digest == digest),
-            )
-        ).all()
+        naming = select(subjects.c.digest).where(
+            subjects.c.erasure_revision == erasure.revision, subjects.c.owner == digest
+        )
+        own = set(db.scalars(naming))
         issued = db.execute(select(receipts).where(receipts.c.erasure == erasure_id)).all()
-        key, at = signing_key(db, deployment.keyring), head_claims(db)["at"]
+        key, at = signing_key(db, deployment.keyring), now(db)
+    if issued:
+        # A replay after a restore can cover more of a person's ids than were signed for.
+        own &= set(unverified(issued[0].jws).claims["subjects"])
     if not own:
         raise NotFoundError(
             "This request does not name this id. Ids are matched exactly, and it may have been made"
@@ -49,7 +51,7 @@ def prove(deployment: Deployment, erasure_id: str, user_id: str) -> Signed:
         "salt": salt,
         "user": _salted(salt, user_id),
         "subjects": sorted(own),
-        "at": at,
+        "at": iso(at),
     }
     return key.sign("proof", claims)
 

@@ -85,3 +85,19 @@ def test_a_proof_holds_for_the_second_receipt_that_follows_it(lab, check):
     proof = proof_of(lab, erasure, "fay")
     lab.train(shards=1, model="svd")
     assert "about this user" in check(receipt_of(lab, erasure, stage="rebuilt"), "fay", proof)
+
+
+def test_a_merged_id_and_an_objection_have_proofs_and_an_expiry_has_none(lab, check):
+    lab.add([("cookie-9", "a"), ("hal", "b")])
+    lab.post("/v1/merges", from_user_id="cookie-9", into_user_id="hal")
+    objection = lab.post("/v1/objections", user_ids=["hal"])
+    lab.settle()
+    erasure = lab.erase(user_ids=["hal"])
+    for request, kind in ((objection, "an objection to profiling"), (erasure, "their erasure")):
+        for user in ("cookie-9", "hal"):
+            proof = proof_of(lab, request, user)
+            assert len(proof["claims"]["subjects"]) == 1
+            assert f"is for {kind}" in check(receipt_of(lab, request), user, proof)
+    expiry = lab.post("/v1/expiries", before="2001-01-01")
+    lab.settle()
+    assert lab.client.get(f"/v1/erasures/{expiry['id']}/proof?user_id=hal").status_code == 404

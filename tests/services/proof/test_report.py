@@ -70,10 +70,12 @@ def test_a_report_counts_times_and_lists_a_periods_requests(lab, monkeypatch):
     assert records["late_request"]["reference"] == "'=1+1"
     assert (records["head_hash"]["value"], records["overdue"]["value"]) == (head["hash"], "2")
 
+    lab.post("/v1/expiries", before="2001-01-01")
     monkeypatch.setattr(reporting, "LISTED", 1)
     whole = lab.get("/v1/report", deadline_days=60)
     assert (whole["total"]["late"], whole["overdue"], whole["exports"]) == (0, 1, 1)
-    assert (whole["open"], len(whole["open_requests"])) == (4, 1)
+    assert (whole["open"], len(whole["open_requests"])) == (5, 1)
+    assert (whole["kinds"][-1]["requests"], whole["total"]["requests"]) == (1, 11)
 
 
 def test_a_reader_filters_the_audit_log_by_date(sqlite_lab):

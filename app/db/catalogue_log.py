@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 
-from app.core.items import Keys
+from app.config.keyring import Keyring
+from app.core.items import Keys, keys_of
 from app.db.sql import now
 from app.db.state import bump
 from app.db.tables import catalogue_changes, state
@@ -60,10 +61,20 @@ def hints_of(keys: Keys) -> NDArray[np.uint16]:
     return keys.astype(np.uint16)
 
 
-def hints_after(db: Connection, revision: int) -> dict[int, list[int]]:
-    """By the revision of their erasure."""
+def sealed_hints(keyring: Keyring, revision: int, item_ids: Collection[str]) -> list[int]:
+    """They outlast the erasure, so they say nothing to whoever lacks the secret."""
+    return _toggle_seal(keyring, revision, sorted(hints_of(keys_of(item_ids)).tolist()))
+
+
+def hints_after(db: Connection, keyring: Keyring, revision: int) -> dict[int, list[int]]:
+    """Unsealed, by the revision of their erasure."""
     found = db.execute(select(_log.erasure, _log.hints).where(_log.erasure > revision))
-    return {erasure: hints for erasure, hints in found if hints is not None}
+    return {erasure: _toggle_seal(keyring, erasure, hints) for erasure, hints in found if hints}
+
+
+def _toggle_seal(keyring: Keyring, revision: int, hints: list[int]) -> list[int]:
+    pads = keyring.digests("hints", (f"{revision} {place}" for place in range(len(hints))))
+    return [hint ^ int(pad, 16) % HINTS for hint, pad in zip(hints, pads, strict=True)]
 
 
 def latest_mark(db: Connection) -> Mark:

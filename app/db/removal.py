@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, false, func, select
 
 from app.db.identities import find_keys
+from app.db.item_watch import watched_users
 from app.db.merges import merged_persons_by_key
 from app.db.sql import add_to_row_counts, among, among_given
 from app.db.state import count_users
@@ -20,6 +21,7 @@ from app.db.tables import (
     merges,
     probes,
     users,
+    watched_items,
 )
 
 
@@ -46,7 +48,7 @@ _DELETE_EMPTY_USERS = (
 )
 _DELETE_REFERENCES = [
     table.delete().where(among_given(table.c.user_key, "keys"))
-    for table in (memberships, probes, attributions)
+    for table in (memberships, probes, attributions, watched_items)
 ]
 
 
@@ -79,16 +81,25 @@ def select_users(db: Connection, user_ids: Collection[str]) -> Selection:
 
 
 def select_items(db: Connection, item_ids: Collection[str]) -> Selection:
-    """Scans every row, which costs less than the retraining that follows."""
-    keys = find_keys(db, items, item_ids).values()
-    if not keys:
+    """Inside `item_watch.watching` it reads only their users' rows. Elsewhere it scans all."""
+    counting = select(items.c.key, items.c.row_count).where(among(items.c.id, item_ids))
+    counts = {key: rows for key, rows in db.execute(counting) if rows}
+    if not counts:
         return select_rows(db, false())
-    held = among(interactions.c.item_key, keys)
-    # One scan finds the users; from there the primary key serves.
+    watched = _select_among(db, watched_users(db), counts)
+    if watched.rows_by_item == Counter(counts):
+        return watched
+    held = among(interactions.c.item_key, counts)
     owners = db.scalars(select(interactions.c.user_key).where(held).distinct()).all()
-    # Adding 0 stops the planner from seeking every pair of an owner and an item.
-    held = among(interactions.c.item_key + 0, keys)
-    return select_rows(db, among(interactions.c.user_key, owners) & held)
+    return _select_among(db, owners, counts)
+
+
+def _select_among(
+    db: Connection, user_keys: Collection[int], item_keys: Collection[int]
+) -> Selection:
+    # For many items, adding 0 stops the planner from seeking every pair of a user and an item.
+    item_key = interactions.c.item_key if len(item_keys) <= 20 else interactions.c.item_key + 0
+    return select_rows(db, among(interactions.c.user_key, user_keys) & among(item_key, item_keys))
 
 
 def select_pairs(db: Connection, pairs: Collection[tuple[str, ...]]) -> Selection:
@@ -158,8 +169,9 @@ def drop_empty_users(db: Connection, user_keys: Collection[int]) -> None:
         db.execute(delete, {"keys": emptied})
 
 
-def delete_items(db: Connection, item_ids: Collection[str]) -> None:
-    """Delete items whose rows are gone, catalogue entries included."""
+def delete_items(db: Connection, item_ids: Collection[str]) -> Collection[int]:
+    """Delete items whose rows are gone, catalogue entries included. Returns their keys."""
     keys = find_keys(db, items, item_ids).values()
     db.execute(catalogue.delete().where(among(catalogue.c.item_key, keys)))
     db.execute(items.delete().where(among(items.c.key, keys)))
+    return keys

@@ -101,6 +101,12 @@ class Production:
         }
 
 
+def described(item, stock):
+    """Its id in every field, and more than fits one page of either database."""
+    attributes = {item: stock, "links": [f"{item} {n} {hash((item, n))}" for n in range(300)]}
+    return {"item_id": item, "title": item, "categories": [item], "attributes": attributes}
+
+
 def mention_everywhere(client, user):
     """Every way in which a request can carry an id, well formed or not."""
     for path in ("/v1/recommendations", "/v1/export", "/v1/erasures", "/v1/jobs", "/"):
@@ -155,7 +161,8 @@ def test_no_byte_of_an_erased_id_is_left_where_a_service_can_clear_it(mode, tmp_
             for dated, kind in enumerate(("view", "purchase")):
                 when = 1.7e9 + dated * 1e6
                 post("/v1/interactions", events(pairs[dated::2], timestamp=when, type=kind))
-        post("/v1/items", {"items": [{"item_id": i, "title": f"About {i}"} for i in items]})
+        for stock in (1, 2):
+            post("/v1/items", {"items": [described(item, stock) for item in items]})
         rebuild()
         mention_everywhere(server.client, erased_users[0])
         backend.analyze()

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 from app.config.keyring import Keyring
 from app.db.generations import mark_changed
 from app.db.identities import add_missing, add_missing_users, find_keys
+from app.db.item_watch import note_watched
 from app.db.merges import merged_persons_by_key
 from app.db.rows import COMMITTED
 from app.db.sql import add_to_row_counts, among, bulk_insert, now
@@ -101,6 +102,7 @@ def store_events(
     if by_arrival:
         columns["by_arrival"] = np.isnan(timestamps)
     bulk_insert(db, interactions, pa.table(columns))
+    note_watched(db, owners, targets)
     keys, counts = np.unique(targets, return_counts=True)
     add_to_row_counts(db, dict(zip(keys.tolist(), counts.tolist(), strict=True)))
     return Stored(len(cells), dropped, np.unique(owners).tolist())

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
@@ -10,6 +11,7 @@ from sqlalchemy import Connection, select
 
 from app.db.attributions import shards_holding
 from app.db.generations import generation_in
+from app.db.item_watch import watching
 from app.db.sql import among, now
 from app.db.tables import erasures
 from app.errors import ConflictError, InvalidInputError
@@ -71,7 +73,10 @@ class _Checked:
 
 
 def erase(deployment: Deployment, request: ErasureRequest, actor: str) -> Erasure:
-    (outcome,) = _accept(deployment, [_check(deployment, request, actor)])
+    checked, subjects = _check(deployment, request, actor), request.subjects
+    of_items = subjects.kind == "items"
+    with watching(deployment.database, subjects.first_ids) if of_items else nullcontext():
+        (outcome,) = _accept(deployment, [checked])
     return _or_raise(outcome)
 
 

@@ -9,10 +9,11 @@ from sqlalchemy import Connection, Table
 from app.config.keyring import Keyring
 from app.db import merges, removal, tables
 from app.db.attributions import shards_holding
+from app.db.catalogue_log import log_change, sealed_hints
 from app.db.generations import generation_in
 from app.db.identities import find_keys
 from app.db.releases import current_manifest
-from app.db.state import Record, bump, next_revision
+from app.db.state import Record, next_revision
 from app.services.erasure.objections import take_stance
 from app.services.erasure.read import digests_of, partition_trace
 from app.services.erasure.scope import Scope, is_one_person
@@ -74,16 +75,24 @@ def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord])
     removal.drop_orphans(db, selections)
     if merged_keys:
         removal.drop_empty_users(db, merged_keys)
-    for subjects in (recorded.scope.subjects for recorded in batch):
-        if subjects.kind == "items":
-            removal.delete_items(db, subjects.first_ids)
-            bump(db, tables.state.c.catalogue_version)
+    for recorded, erasure in zip(batch, new_rows[tables.erasures], strict=True):
+        if recorded.scope.subjects.kind == "items":
+            _delete_items(db, keyring, recorded.scope, erasure["revision"])
     for table, rows in new_rows.items():
-        db.execute(table.insert(), rows)
+        if rows:
+            db.execute(table.insert(), rows)
 
 
 def audit_action(kind: ErasureKind) -> str:
     return _ACTIONS.get(kind, "erase")
+
+
+def _delete_items(db: Connection, keyring: Keyring, scope: Scope, revision: int) -> None:
+    item_ids = scope.subjects.first_ids
+    # A replay knows only the ids that the database holds, and a release may hold others.
+    knows_all = len(item_ids) == len(scope.hashed)
+    hints = sealed_hints(keyring, revision, item_ids) if knows_all else None
+    log_change(db, sorted(removal.delete_items(db, item_ids)), revision, hints)
 
 
 def _dissolve(db: Connection, scope: Scope) -> list[int]:

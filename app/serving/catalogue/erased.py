@@ -23,7 +23,7 @@ def erased_after(
         erased = dict(db.execute(_ERASED, {"after": revision}).all())
         if not erased:
             return np.zeros(0, np.int64), revision
-        hints = hints_after(db, revision)
+        hints = hints_after(db, keyring, revision)
     revisions = set(erased.values())
     # An erasure that was replayed, or that an older unlearnd accepted, may have no hints.
     hinted = np.full(HINTS, not revisions <= hints.keys())

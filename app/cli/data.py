@@ -1,6 +1,9 @@
 """Commands that bring data in."""
 
-from functools import partial
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,19 +19,41 @@ if TYPE_CHECKING:
 
     from app.formats.summary import FileContents
     from app.services.data.ingest import Ingested
+    from app.services.data.spool import EventSpool
+
+PROGRESS_LINE_SECONDS = 10
 
 
 @reads_a_file()
-def import_file(file: File, options: ReadOptions, as_json: Json = False) -> None:
-    """Add a file's interactions: all rows or none."""
-    read = read_and_describe(file, options)
-    outcome = import_with_progress(read.table)
+def import_file(
+    file: File,
+    options: ReadOptions,
+    discard: Annotated[
+        bool, Option("--discard", help="Delete what a stopped import of this file has stored.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Add a file's interactions: all rows or none. After a stop, run it again to go on."""
+    from app.formats.interactions import stream_interactions
+    from app.services.data.imports import discard_import
+    from app.services.data.spool import EventSpool
+
+    with _progress("Reading", 1) as progress:
+        events, summary = stream_interactions(file, options, EventSpool, progress)
+    note(summary.describe())
+    with events:
+        if discard:
+            with opened(must_exist=True) as deployment:
+                rows = discard_import(deployment, events)
+            show({"discarded": rows}, f"Discarded {counted(rows, 'row')}.", as_json)
+            return
+        outcome = _import(events)
     text = f"Stored {counted(outcome.stored, 'interaction')}."
     if repeats := outcome.accepted - outcome.stored:
         text += f" Found {counted(repeats, 'repeat')}, of rows in the file or already stored."
     if outcome.suppressed:
         text += f" Dropped {outcome.suppressed:,} that concern something erased."
-    show(outcome.model_dump() | {"read": read.summary}, text, as_json)
+    show(outcome.model_dump() | {"read": summary}, text, as_json)
 
 
 def read_and_describe(file: Path, options: ReadOptions) -> "FileContents":
@@ -40,12 +65,48 @@ def read_and_describe(file: Path, options: ReadOptions) -> "FileContents":
 
 
 def import_with_progress(table: "pa.Table") -> "Ingested":
-    from app.services.audit import COMMAND_LINE
-    from app.services.data.imports import import_table
+    from app.services.data.spool import EventSpool
 
-    with opened() as deployment, progress_bar() as bar:
-        task = bar.add_task("Importing", total=table.num_rows)
-        return import_table(deployment, table, COMMAND_LINE, partial(bar.advance, task))
+    with EventSpool([table]) as events:
+        return _import(events)
+
+
+def _import(events: "EventSpool") -> "Ingested":
+    from app.services.audit import COMMAND_LINE
+    from app.services.data.imports import LEASE_SECONDS, import_events, rows_done_before
+
+    with opened() as deployment:
+        if done := rows_done_before(deployment, events):
+            note(f"Going on after the {counted(done, 'row')} that an earlier run has done.")
+        try:
+            with _progress("Importing", len(events)) as progress:
+                return import_events(deployment, events, COMMAND_LINE, progress)
+        except KeyboardInterrupt:
+            note(
+                f"Stopped. Run the same command within {LEASE_SECONDS // 3600} hours to go on, or"
+                " with --discard to delete the rows so far, which nothing reads."
+            )
+            raise
+
+
+@contextmanager
+def _progress(what: str, total: int) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal. A log, where a bar shows nothing until the end, gets lines."""
+    if sys.stderr.isatty():
+        with progress_bar() as bar:
+            task = bar.add_task(what, total=total)
+            yield lambda done: bar.update(task, completed=done)
+            bar.update(task, completed=total)
+        return
+    noted_at = time.monotonic()
+
+    def note_now_and_then(done: float) -> None:
+        nonlocal noted_at
+        if time.monotonic() - noted_at >= PROGRESS_LINE_SECONDS:
+            noted_at = time.monotonic()
+            note(f"{what}: {done / total:.0%}")
+
+    yield note_now_and_then
 
 
 @reads_a_file(

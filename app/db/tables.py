@@ -164,6 +164,11 @@ imports = Table(
     _number("batch", primary_key=True),
     Column("committed", BigInteger),
     Column("expires_at", Double, nullable=False),
+    # A keyed hash of all its events, by which a later run finds it. Null once it has ended.
+    Column("fingerprint", Text),
+    _counter("rows_done"),
+    _counter("rows_stored"),
+    _counter("rows_suppressed"),
 )
 
 # requested → staged → active → retired, or failed.

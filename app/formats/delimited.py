@@ -13,8 +13,8 @@ import pyarrow.csv
 
 from app.errors import InvalidInputError
 from app.formats.columns import Wanted
-from app.formats.quotes import enclose_stray_quotes, has_line_break, swallows_rows
-from app.formats.sheet import Sheet, Source
+from app.formats.quotes import enclose_stray_quotes, has_line_break, open_quote, swallows_rows
+from app.formats.sheet import Sheet, Source, count_lines
 from app.runtime.plurals import counted
 
 _SEPARATORS = {",": "CSV", ";": "CSV with semicolons", "\t": "TSV", "|": "CSV with bars"}
@@ -41,9 +41,49 @@ class _Shape:
 
 def read_delimited(source: Source, content: bytes, wanted: Wanted) -> Sheet:
     """`content` is UTF-8."""
+    return _sheet(source, content, *_start_and_shape(source, content, wanted))
+
+
+def read_delimited_pieces(
+    source: Source, pieces: Iterator[bytes], wanted: Wanted
+) -> Iterator[Sheet]:
+    """Each piece is whole lines of UTF-8. A row that two of them share goes to the second."""
+    content = next(pieces)
+    while count_lines(content[:_BLOCK_BYTES]) < _LINES_SEARCHED and len(content) < _BLOCK_BYTES:
+        if not (more := next(pieces, b"")):
+            break
+        content += more
+    start, shape = _start_and_shape(source, content, wanted)
+    for following in pieces:
+        end = _end_of_whole_rows(content, start, shape)
+        yield _sheet(source, content[:end], start, shape)
+        lines_above = shape.lines_before_rows + count_lines(content[start:end])
+        shape = replace(shape, lines_before_rows=lines_above)
+        content, start = b"".join([b"\n", content[end:], following]), 1
+    yield _sheet(source, content, start, shape)
+
+
+def _start_and_shape(source: Source, content: bytes, wanted: Wanted) -> tuple[int, _Shape]:
     lines = list(islice(_lines(content), _LINES_SEARCHED))
     shape = _find_shape(source, lines, wanted)
-    start = len("".join(lines[: shape.lines_before_rows]).encode())
+    return len("".join(lines[: shape.lines_before_rows]).encode()), shape
+
+
+def _end_of_whole_rows(content: bytes, start: int, shape: _Shape) -> int:
+    """Before a row whose quoted cell goes on. A quote that is open for longer is an error."""
+    end = len(content)
+    while shape.quoted and content.find(b'"', start, end) >= 0:
+        plain, plain_start, separator = _as_arrow_reads(content[:end], start, shape)
+        opened = open_quote(plain, plain_start, separator)
+        if opened is None or len(plain) - opened + len(content) - end > _BLOCK_BYTES:
+            return end if opened is None else len(content)
+        last_lines = content[max(start, end - 2 * _BLOCK_BYTES) : end].splitlines(keepends=True)
+        end -= sum(map(len, last_lines[-count_lines(plain[opened:]) :]))
+    return end
+
+
+def _as_arrow_reads(content: bytes, start: int, shape: _Shape) -> tuple[bytes, int, str]:
+    """The content, where its rows start, and a separator of one byte."""
     separator = shape.separator
     if len(separator.encode()) > 1:
         content = content[start:].replace(separator.encode(), _UNIT_SEPARATOR.encode())
@@ -52,7 +92,11 @@ def read_delimited(source: Source, content: bytes, wanted: Wanted) -> Sheet:
     if {name[0] for name in shape.names[1:] if name} == {" "}:
         padding = rb'("[^"]*")|(?<=%b) +' % re.escape(separator).encode()
         content, start = re.sub(padding, rb"\1", content[start:]), 0
-    rows = _Rows(source, content, start, separator, shape)
+    return content, start, separator
+
+
+def _sheet(source: Source, content: bytes, start: int, shape: _Shape) -> Sheet:
+    rows = _Rows(source, *_as_arrow_reads(content, start, shape), shape)
     table, ragged = rows.parse()
     return Sheet(
         source,

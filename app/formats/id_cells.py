@@ -1,10 +1,12 @@
 """Checks on a column of ids. An id is never changed: it is taken as written, or refused."""
 
+from functools import partial
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.config.limits import MAX_ID_LENGTH
-from app.formats.sheet import Sheet, mask, matches
+from app.formats.sheet import Mask, Sheet, mask, matches
 
 AS_WRITTEN = "or pass --ids-as-written if the ids really are so"
 _SPREADSHEET_ERROR = r"#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)"
@@ -12,6 +14,7 @@ _SPREADSHEET_ERROR = r"#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)"
 _REFORMATTED = r"\d([.,]\d+)?[eE]\+\d\d|[\x{ff10}-\x{ff19}]+"
 _STORED_AS_FLOAT = r"\d+[.,]0+"
 _THOUSANDS = r"[.,'\x{a0}\x{202f}]\d{3}"
+_GROUPED = rf"(0|[1-9]\d?\d?)({_THOUSANDS})*"
 # What databases and languages print for a missing value.
 _NO_VALUE = ("null", "(null)", "\\N", "undefined", "none", "nil", "NaN", "na", "<NA>", "n/a")
 _PLACEHOLDERS = pa.array(
@@ -36,12 +39,18 @@ def read_id_cells(sheet: Sheet, role: str) -> pa.ChunkedArray:
             f"All rows with one such word count as one {role}: remove them, unless it is an id",
         )
     if not unusual.any():
+        for style in (_STORED_AS_FLOAT, _GROUPED):
+            sheet.note(role, f"not {style}", partial(_any_not_like, style, ids, sheet.kept))
         return ids
     sheet.reject(mask(pc.equal(ids, "")), role, "is empty")
     sheet.reject(mask(pc.match_substring(ids, "\0")), role, "is not plain text")
     if not sheet.source.options.ids_as_written:
         _check_for_damage(sheet, role)
     return ids
+
+
+def _any_not_like(style: str, ids: pa.ChunkedArray, kept: Mask) -> bool:
+    return not matches(pc.unique(ids.filter(kept)), style).all()
 
 
 def _check_for_damage(sheet: Sheet, role: str) -> None:
@@ -52,9 +61,13 @@ def _check_for_damage(sheet: Sheet, role: str) -> None:
         sheet.reject(matches(ids, _SPREADSHEET_ERROR), role, "is a spreadsheet's error value")
     # One 2.0 or 1.126 among other ids may be meant. A whole column in that style is not.
     damaged = _REFORMATTED
-    if matches(distinct, _STORED_AS_FLOAT).all():
+    floats, grouped = (
+        not sheet.anywhere(role, f"not {style}", not matches(distinct, style).all())
+        for style in (_STORED_AS_FLOAT, _GROUPED)
+    )
+    if floats:
         damaged = _STORED_AS_FLOAT
-    elif matches(distinct, rf"(0|[1-9]\d?\d?)({_THOUSANDS})*").all():
+    elif grouped:
         damaged = f".*{_THOUSANDS}"
     if matches(distinct, damaged).any():
         sheet.refuse(

@@ -1,17 +1,22 @@
 """A file of interactions, for `unlearnd import` and `unlearnd evaluate`."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from app.errors import InvalidInputError
 from app.formats.columns import Layout, Wanted
-from app.formats.files import read_sheet
+from app.formats.evidence import AmbiguousError, Evidence
 from app.formats.id_cells import read_id_cells
 from app.formats.number_cells import Numbers, parse_numbers
 from app.formats.options import DEFAULT_OPTIONS, ReadOptions
+from app.formats.pieces import Progress, read_sheets, unpacked
 from app.formats.sheet import Sheet, Source, is_blank
 from app.formats.summary import FileContents, ReadSummary
 from app.formats.time_cells import read_time_cells
@@ -22,25 +27,67 @@ _MOVIELENS = (
     Layout("MovieLens ratings.dat", r"[^:]+::[^:]+::[\d.]+::\d+", "::", _ROLES),
     Layout("MovieLens u.data", r"\d+\t\d+\t\d(\.\d)?\t\d+", "\t", _ROLES),
 )
+_WANTED = Wanted(("user", "item"), ("value", "timestamp", "type"), layouts=_MOVIELENS)
+
+Collected = TypeVar("Collected")
+
+
+class _MisreadError(Exception):
+    """A piece was read without something that a later one showed."""
 
 
 def read_interactions(path: Path, options: ReadOptions = DEFAULT_OPTIONS) -> FileContents:
     """user_id, item_id, value, timestamp and type, in the file's order and with its repeats."""
-    wanted = Wanted(("user", "item"), ("value", "timestamp", "type"), layouts=_MOVIELENS)
-    sheet = read_sheet(Source(path, options), wanted.as_chosen_in(options))
+    return FileContents(*stream_interactions(path, options, pa.concat_tables))
+
+
+def stream_interactions(
+    path: Path,
+    options: ReadOptions,
+    collect: Callable[[Iterator[pa.Table]], Collected],
+    progress: Progress = lambda share: None,
+) -> tuple[Collected, ReadSummary]:
+    """Hand the same rows to `collect` in pieces.
+
+    It is interrupted and called anew if the end of the file changes how its start must be read.
+    """
+    source, wanted, evidence = Source(path, options), _WANTED.as_chosen_in(options), Evidence()
+    summaries: list[ReadSummary] = []
+
+    def tables(sheets: Iterator[Sheet]) -> Iterator[pa.Table]:
+        summaries.clear()
+        ambiguity = None
+        for sheet in sheets:
+            try:
+                yield _read_rows(sheet)
+            except AmbiguousError as error:
+                ambiguity = ambiguity or error.with_traceback(None)
+            summaries.append(ReadSummary.of(sheet))
+        if evidence.misled():
+            raise _MisreadError
+        if ambiguity:
+            raise ambiguity
+
+    with unpacked(source) as file:
+        while True:
+            with suppress(_MisreadError):
+                collected = collect(tables(read_sheets(source, file, wanted, evidence, progress)))
+                return collected, reduce(ReadSummary.followed_by, summaries)
+
+
+def _read_rows(sheet: Sheet) -> pa.Table:
     sheet.drop_repeated_headers("user", "item")
     users, items = read_id_cells(sheet, "user"), read_id_cells(sheet, "item")
     times = read_time_cells(sheet) if "timestamp" in sheet else None
     types = read_type_cells(sheet) if "type" in sheet else pa.nulls(len(users), pa.string())
     values = _read_ratings(sheet, types)
-    table = sheet.keep(
+    return sheet.keep(
         user_id=users,
         item_id=items,
         value=_nullable(values, len(users)),
         timestamp=_nullable(times, len(users)),
         type=types,
     )
-    return FileContents(table, ReadSummary.of(sheet))
 
 
 def _read_ratings(sheet: Sheet, types: pa.Array) -> Numbers | None:

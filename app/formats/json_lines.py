@@ -3,6 +3,7 @@
 import io
 import json
 from array import array
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import pyarrow as pa
@@ -11,16 +12,26 @@ import pyarrow.compute as pc
 from app.config.limits import MAX_OBJECT_FIELDS
 from app.errors import InvalidInputError
 from app.formats.columns import Wanted
-from app.formats.sheet import Sheet, Source
+from app.formats.sheet import Sheet, Source, count_lines
 
 _BATCH_LINES = 50_000
 # Numbers keep the digits that they were written with.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
-def read_json_lines(source: Source, content: bytes, wanted: Wanted) -> Sheet:
+def read_json_lines_pieces(
+    source: Source, pieces: Iterable[bytes], wanted: Wanted
+) -> Iterator[Sheet]:
+    """Each piece is whole lines."""
+    lines_above = 0
+    for content in pieces:
+        yield read_json_lines(source, content, wanted, lines_above)
+        lines_above += count_lines(content)
+
+
+def read_json_lines(source: Source, content: bytes, wanted: Wanted, lines_above: int = 0) -> Sheet:
     """`content` is UTF-8."""
-    lines = enumerate(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8"), 1)
+    lines = enumerate(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8"), lines_above + 1)
     numbers = array("q")
     tables = []
     every_key: dict[str, None] = {}
@@ -50,6 +61,12 @@ def read_json_lines(source: Source, content: bytes, wanted: Wanted) -> Sheet:
             if wanted.find([key]) or key.casefold() == "tag" or (key and wanted.keeps_others):
                 columns[key] = pa.array([_text(record.get(key)) for record in records], pa.string())
         tables.append(pa.table(columns))
+    if source.evidence:
+        # A field that other lines have is empty here, and must not give way to another name.
+        source.evidence.add("fields", (name for table in tables for name in table.column_names))
+        tables.append(
+            pa.schema(dict.fromkeys(source.evidence.consult("fields"), pa.string())).empty_table()
+        )
     table = pa.concat_tables(tables, promote_options="default")
     table = pa.table([pc.fill_null(cells, "") for cells in table.columns], table.column_names)
     positions = wanted.require(table.column_names, str(source.path), has_header_row=False)

@@ -24,23 +24,32 @@ def parse_numbers(sheet: Sheet, role: str) -> Numbers:
     cells = sheet[role]
     # Spreadsheets separate with semicolons where 1.234 means a thousand and more.
     point_may_group = sheet.separator == ";" and pc.any(pc.match_substring(cells, ".")).as_py()
-    if not point_may_group:
+    if not point_may_group and not sheet.anywhere(role, "decimal comma", False):
         with suppress(pa.ArrowInvalid):
-            return _cast(cells, mask(pc.greater(pc.binary_length(cells), 0)))
+            numbers = _cast(cells, mask(pc.greater(pc.binary_length(cells), 0)))
+            sheet.note(role, "decimal point", lambda: _shows_a_decimal_point(cells))
+            return numbers
 
     cells = pc.utf8_trim_whitespace(cells)
     with_point, with_comma = (matches(cells, _spelling(*marks)) for marks in (".,", ",."))
     only_point, only_comma = (with_point & ~with_comma).sum(), (with_comma & ~with_point).sum()
-    if not only_point and not only_comma:
+    has_comma = sheet.anywhere(role, "decimal comma", only_comma > only_point)
+    has_point = sheet.anywhere(role, "decimal point", only_point >= max(only_comma, 1))
+    if not has_point and not has_comma:
         sheet.refuse(
             with_point & matches(cells, ".*[.,].*" if point_may_group else ".*,.*"),
             role,
             "may have a thousands separator or three decimals",
             "Save the column without thousands separators, or with another number of decimals",
         )
-    thousands, valid = (".", with_comma) if only_comma > only_point else (",", with_point)
+    thousands, valid = (".", with_comma) if has_comma and not has_point else (",", with_point)
     cells = pc.replace_substring_regex(cells, f"[{thousands}{_GROUP_SPACE}]", "")
     return _cast(pc.replace_substring(cells, ",", "."), valid)
+
+
+def _shows_a_decimal_point(numbers: pa.ChunkedArray) -> bool:
+    pointed = numbers.filter(pc.match_substring(numbers, "."))
+    return not matches(pointed, _spelling(",", ".")).all()
 
 
 def _cast(cells: pa.ChunkedArray, valid: NDArray[np.bool_]) -> Numbers:

@@ -1,6 +1,10 @@
 """Parquet, turned into text so that it passes the same checks as every other format."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,28 +15,84 @@ from app.formats.columns import Wanted
 from app.formats.sheet import Sheet, Source, mask
 from app.formats.unpacking import check_growth
 
+PARQUET = b"PAR1"
 # The least that a cell takes once it is text, however well it was packed.
 _BYTES_A_CELL = 5
 # From these on, a float of 16, 32 or 64 bits stands for several whole numbers.
 _FIRST_INEXACT = {16: 2.0**11, 32: 2.0**24, 64: 2.0**53}
 
 
+@dataclass(frozen=True)
+class _Columns:
+    by_role: dict[str, str]
+    others: list[str]
+    top: list[str]
+    every: list[str]
+
+    @property
+    def read(self) -> list[str]:
+        return [*self.by_role.values(), *self.others]
+
+
 def read_parquet(source: Source, content: bytes, wanted: Wanted) -> Sheet:
-    try:
+    with _reporting_damage(source):
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        every = _flat(file.schema_arrow.empty_table()).column_names
-        top = file.schema_arrow.names
-        header = top + [name for name in every if name not in top and wanted.chose(name)]
-        found = wanted.require(header, str(source.path), has_header_row=False)
-        names = {role: header[position] for role, position in found.items()}
-        others = [name for name in every if wanted.keeps_others and name not in names.values()]
-        size = _unpacked_bytes(file.metadata, [*names.values(), *others])
-        check_growth(source, len(content), size, "save it as CSV")
-        table = file.read([*names.values(), *others])
+        chosen = _choose_columns(source, file, len(content), wanted)
+        table = file.read(chosen.read)
+    return _sheet(source, wanted, chosen, table, 0)
+
+
+def read_parquet_pieces(
+    source: Source,
+    stream: IO[bytes],
+    size: int,
+    wanted: Wanted,
+    rows_a_piece: int,
+    progress: Callable[[float], object],
+) -> Iterator[Sheet]:
+    with _reporting_damage(source):
+        # With a buffer, not even a row group has to fit in memory.
+        file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        chosen = _choose_columns(source, file, size, wanted)
+        if file.metadata.num_rows <= rows_a_piece:
+            whole = replace(source, evidence=None)
+            yield _sheet(whole, wanted, chosen, file.read(chosen.read, use_threads=False), 0)
+            return
+        done = 0
+        for batch in file.iter_batches(rows_a_piece, columns=chosen.read, use_threads=False):
+            yield _sheet(source, wanted, chosen, pa.Table.from_batches([batch]), done)
+            done += len(batch)
+            progress(done / file.metadata.num_rows)
+
+
+@contextmanager
+def _reporting_damage(source: Source) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError):
         raise InvalidInputError(
             f"{source.path}: the Parquet data is damaged or cut short. Copy the file again."
         ) from None
+
+
+def _choose_columns(
+    source: Source, file: pyarrow.parquet.ParquetFile, size: int, wanted: Wanted
+) -> _Columns:
+    every = _flat(file.schema_arrow.empty_table()).column_names
+    top = file.schema_arrow.names
+    header = top + [name for name in every if name not in top and wanted.chose(name)]
+    found = wanted.require(header, str(source.path), has_header_row=False)
+    names = {role: header[position] for role, position in found.items()}
+    others = [name for name in every if wanted.keeps_others and name not in names.values()]
+    chosen = _Columns(names, others, top, every)
+    check_growth(source, size, _unpacked_bytes(file.metadata, chosen.read), "save it as CSV")
+    return chosen
+
+
+def _sheet(
+    source: Source, wanted: Wanted, chosen: _Columns, table: pa.Table, rows_above: int
+) -> Sheet:
+    names, top = chosen.by_role, chosen.top
     columns = {role: (table if name in top else _flat(table))[name] for role, name in names.items()}
     inexact = {}
     for role in ("user", "item"):
@@ -42,7 +102,7 @@ def read_parquet(source: Source, content: bytes, wanted: Wanted) -> Sheet:
             inexact[role] = pc.fill_null(pc.greater_equal(pc.abs(numbers), limit), False)
             columns[role] = _float_ids(columns[role])
     texts = [_text(source, wanted, role, names[role], columns[role]) for role in names]
-    more = {name: _text_or_none(_flat(table)[name]) for name in others}
+    more = {name: _text_or_none(_flat(table)[name]) for name in chosen.others}
     more = {name: cells for name, cells in more.items() if cells is not None}
     sheet = Sheet(
         source,
@@ -52,8 +112,8 @@ def read_parquet(source: Source, content: bytes, wanted: Wanted) -> Sheet:
             [*texts, *more.values(), pa.repeat("-", len(table))], [*names.values(), *more, ""]
         ),
         {role: position for position, role in enumerate(names)},
-        lambda row: f"row {row + 1}",
-        unread=[name for name in every if name not in names.values()],
+        lambda row: f"row {rows_above + row + 1}",
+        unread=[name for name in chosen.every if name not in names.values()],
     )
     if not source.options.ids_as_written:
         for role, rows in inexact.items():

@@ -21,8 +21,12 @@ class Mended:
     content: bytes
     # Where the cells that start with a stray quote began, in the content as it was given.
     strays: list[int]
-    # A quote is left that may have been meant to enclose something.
-    unclosed: bool
+    # Where a quote is left that may have been meant to enclose something.
+    unclosed_at: int | None
+
+    @property
+    def unclosed(self) -> bool:
+        return self.unclosed_at is not None
 
 
 def enclose_stray_quotes(content: bytes, start: int, separator: str) -> Mended:
@@ -36,7 +40,7 @@ def enclose_stray_quotes(content: bytes, start: int, separator: str) -> Mended:
     )
     # RE2 is many times faster, but cannot say where a fault is.
     if pc.match_substring_regex(_as_one_cell(content, start), f"^{sound}*$")[0].as_py():
-        return Mended(content, [], unclosed=False)
+        return Mended(content, [], unclosed_at=None)
     # The bound keeps re's memory for backtracking small.
     sound_cells, stray_cell = re.compile(sound.encode() + b"{1,1000}"), re.compile(stray.encode())
     pieces, strays, copied, position = [], [], 0, start
@@ -49,7 +53,17 @@ def enclose_stray_quotes(content: bytes, start: int, separator: str) -> Mended:
         pieces += [content[copied:position], b'"%b"' % cell[0].replace(b'"', b'""')]
         strays.append(position)
         copied = position = cell.end()
-    return Mended(b"".join([*pieces, content[copied:]]), strays, position < len(content))
+    unclosed_at = position if position < len(content) else None
+    return Mended(b"".join([*pieces, content[copied:]]), strays, unclosed_at)
+
+
+def open_quote(content: bytes, start: int, separator: str) -> int | None:
+    """Where a cell starts whose closing quote may lie past the end of the content."""
+    mended = enclose_stray_quotes(content, start, separator)
+    if mended.unclosed_at is not None or separator != "\t":
+        return mended.unclosed_at
+    last_cell = content.rfind(b"\t")
+    return next((stray for stray in mended.strays if stray > last_cell), None)
 
 
 def _as_one_cell(content: bytes, start: int) -> pa.Array:

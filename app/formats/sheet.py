@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.errors import InvalidInputError
+from app.formats.evidence import AmbiguousError, Evidence
 from app.formats.options import ReadOptions
 from app.runtime.plurals import counted
 
@@ -27,6 +28,8 @@ class Source:
     skippable: bool = True
     # False where the command has no flags for reading, so no message should name one.
     has_flags: bool = True
+    # Only where a sheet is one piece of the file.
+    evidence: Evidence | None = None
 
     @property
     def skips_bad_rows(self) -> bool:
@@ -84,6 +87,19 @@ class Sheet:
     def name(self, role: str) -> str:
         return str(self.table.column_names[self.positions[role]])
 
+    def anywhere(self, role: str, fact: str, here: bool | np.bool_) -> bool:
+        """Whether the column shows this fact in any piece of the file."""
+        if not self.source.evidence:
+            return bool(here)
+        self.note(role, fact, lambda: here)
+        return bool(self.source.evidence.consult(f"{role}: {fact}"))
+
+    def note(self, role: str, fact: str, is_here: Callable[[], bool | np.bool_]) -> None:
+        """For other pieces to know, where this one has no need to."""
+        evidence, subject = self.source.evidence, f"{role}: {fact}"
+        if evidence and not evidence.has_any(subject) and is_here():
+            evidence.add(subject, ["shown"])
+
     def drop(self, rows: Mask, reason: str) -> None:
         if count := int(np.count_nonzero(rows & self.kept)):
             self.dropped[reason] += count
@@ -112,7 +128,7 @@ class Sheet:
         """Ambiguous rows: always an error, because skipping them would lose good data."""
         for row in self._first(rows):
             cause = self._cause(row, role, problem)
-            raise InvalidInputError(f"{self.source.path}, {self.locate(row)}: {cause}. {remedy}.")
+            raise AmbiguousError(f"{self.source.path}, {self.locate(row)}: {cause}. {remedy}.")
 
     def keep(self, **columns: object) -> pa.Table:
         """A table of these columns, without the rows that were dropped."""
@@ -125,9 +141,9 @@ class Sheet:
     def _cause(self, row: int, role: str, problem: str) -> str:
         cell = self[role][row].as_py()
         quotable = role not in ("user", "item") and 0 < len(cell) <= _LONGEST_QUOTED_CELL
-        # A shifted row can put a user id in any column.
+        # A shifted row can put a user id in any column, and one piece does not know them all.
         if quotable and "user" in self:
-            quotable = not pc.any(pc.equal(self["user"], cell)).as_py()
+            quotable = not (self.source.evidence or pc.any(pc.equal(self["user"], cell)).as_py())
         shown = f' "{cell}"' if quotable and cell.isprintable() else ""
         return f"the {_label(role)}{shown} {problem}"
 
@@ -143,6 +159,11 @@ def matches(cells: pa.ChunkedArray, pattern: str) -> Mask:
 
 def is_blank(cells: pa.ChunkedArray) -> Mask:
     return mask(pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells)))
+
+
+def count_lines(text: bytes) -> int:
+    returns = text.count(b"\r")
+    return text.count(b"\n") + (returns and returns - text.count(b"\r\n"))
 
 
 def _label(role: str) -> str:

@@ -1,6 +1,8 @@
 """What was read from a file, and the account of it that a command prints."""
 
-from dataclasses import dataclass
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Self
 
 import pyarrow as pa
@@ -9,6 +11,7 @@ from app.formats.sheet import Sheet
 from app.runtime.plurals import counted
 
 _MOST_UNREAD_SHOWN = 12
+_TALLY = re.compile(r"(.* in )([\d,]+) (row|cell)s?(, first on \w+ \d+)(.*)")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,16 @@ class ReadSummary:
             warnings=sheet.warnings,
         )
 
+    def followed_by(self, piece: Self) -> Self:
+        return replace(
+            self,
+            columns_unread=list(dict.fromkeys(self.columns_unread + piece.columns_unread)),
+            rows_read=self.rows_read + piece.rows_read,
+            rows_kept=self.rows_kept + piece.rows_kept,
+            rows_dropped=dict(Counter(self.rows_dropped) + Counter(piece.rows_dropped)),
+            warnings=_merged(self.warnings + piece.warnings),
+        )
+
     def describe(self) -> str:
         encoding = f" ({self.encoding})" if self.encoding else ""
         columns = ", ".join(f'{role} from "{name}"' for role, name in self.columns.items())
@@ -50,6 +63,22 @@ class ReadSummary:
             lines.append(f"Skipped {counted(self.lines_above_header, 'line')} above the header.")
         lines += [f"Dropped {counted(n, 'row')}: {why}." for why, n in self.rows_dropped.items()]
         return "\n".join(lines + self.warnings)
+
+
+def _merged(warnings: list[str]) -> list[str]:
+    """Those about the same thing become one, with the sum of their counts and the first place."""
+    merged: dict[object, str] = {}
+    counts = Counter[object]()
+    for warning in warnings:
+        if not (tally := _TALLY.fullmatch(warning)):
+            merged[warning] = warning
+            continue
+        before, count, noun, _, after = tally.groups()
+        about = (before, after)
+        counts[about] += int(count.replace(",", ""))
+        place = (_TALLY.fullmatch(merged.get(about, "")) or tally)[4]
+        merged[about] = f"{before}{counted(counts[about], noun)}{place}{after}"
+    return list(merged.values())
 
 
 @dataclass(frozen=True)

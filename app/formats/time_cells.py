@@ -73,16 +73,23 @@ def _parse_mixed(sheet: Sheet, filled: Mask) -> Numbers:
     cells = sheet["timestamp"]
     numbers = parse_numbers(sheet, "timestamp")
     counted = filled & ~np.isnan(numbers)
-    if ((numbers > 20_000) & (numbers < 60_000))[counted].all():
+
+    def all_are(what: str, cells: Mask) -> bool:
+        return bool(counted.any()) and not sheet.anywhere(
+            "timestamp", f"not {what}", not cells[counted].all()
+        )
+
+    may_be_days = all_are("days", (numbers > 20_000) & (numbers < 60_000))
+    # As counts, 20240131 and 202401311530 would fall in 1970 and in 8383.
+    compact = all_are("far from now", (numbers < 3e7) | (numbers > 1e11))
+    if may_be_days:
         sheet.refuse(
             counted,
             "timestamp",
             "may count days, as spreadsheets do, or seconds",
             "Pass --date-format excel or --date-format seconds",
         )
-    # As counts, 20240131 and 202401311530 would fall in 1970 and in 8383.
-    compact = ((numbers < 3e7) | (numbers > 1e11))[counted].all()
-    if compact and matches(cells, _COMPACT_DATE)[counted].all():
+    if compact and all_are("compact dates", matches(cells, _COMPACT_DATE)):
         counted[:] = False
     # Milli-, micro- and nanoseconds are told from seconds by their size.
     for per_second in (1e3, 1e6, 1e9):
@@ -103,8 +110,9 @@ def _is_day_first(sheet: Sheet, dates: pa.ChunkedArray) -> bool:
         for text in pc.unique(dates).to_pylist()
         if (found := _DAY_AND_MONTH.search(text))
     }
-    day_first = any(first > 12 >= second for first, second in pairs.values())
-    if day_first == any(second > 12 >= first for first, second in pairs.values()):
+    day_first = sheet.anywhere("timestamp", "day", any(a > 12 >= b for a, b in pairs.values()))
+    month_first = sheet.anywhere("timestamp", "month", any(b > 12 >= a for a, b in pairs.values()))
+    if day_first == month_first:
         unclear = [text for text, (a, b) in pairs.items() if a != b and max(a, b) <= 12]
         sheet.refuse(
             np.asarray(pc.is_in(dates, pa.array(unclear, pa.string()))),

@@ -1,4 +1,8 @@
 import re
+from unittest.mock import Mock
+
+from app.cli import data
+from app.services.data import imports
 
 SHOP_EXPORT = "ID,Type,SKU,Name,Published,In stock?\n11,simple,mug-1,Blue,1,1\n12,simple,,Red,1,0\n"
 
@@ -66,3 +70,25 @@ def test_a_file_with_some_columns_updates_only_those_unless_it_replaces(
         "2024-01-31T00:00:00Z",
     )
     assert stored_after("id,title\nmug,Cup\n", "--replace") == ("Cup", [], {}, None)
+
+
+def test_a_stopped_import_shows_its_progress_and_goes_on_or_is_discarded(
+    unlearnd, tmp_path, monkeypatch
+):
+    (tmp_path / "big.csv").write_text("user,item\n" + "".join(f"u{n},a\n" for n in range(4)))
+    monkeypatch.setattr(data, "PROGRESS_LINE_SECONDS", 0)
+    monkeypatch.setattr(imports, "ROWS_A_CHUNK", 1)
+
+    def stop_halfway():
+        with monkeypatch.context() as patch:
+            stop = Mock(side_effect=[None, None, KeyboardInterrupt])
+            patch.setattr(imports, "_yield_to_erasures", stop)
+            return unlearnd.run("import", "big.csv", expect=130).err
+
+    assert "Importing: 50%\nStopped. Run the same command within 24 hours" in stop_halfway()
+    assert unlearnd.json("import", "big.csv", "--discard") == {"discarded": 2}
+    assert "is unfinished" in unlearnd.error("import", "big.csv", "--discard")
+    stop_halfway()
+    again = unlearnd.run("import", "big.csv")
+    assert "Going on after the 2 rows" in again.err
+    assert again.out == "Stored 4 interactions.\n"

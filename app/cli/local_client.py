@@ -1,6 +1,7 @@
 """This machine's deployment, for the daily commands."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from app.cli.client import Document
@@ -9,9 +10,10 @@ from app.services.admin.jobs import JobFilter, list_jobs
 from app.services.admin.status import read_status
 from app.services.audit import COMMAND_LINE
 from app.services.deployment import Deployment
-from app.services.erasure import accept
+from app.services.erasure import accept, expiry
 from app.services.erasure.similar import similar_ids
 from app.services.erasure.subjects import Subjects
+from app.services.people.merges import merge_users
 from app.services.proof.ledger_check import check_quickly
 from app.services.proof.report import make_report
 from app.services.work.waiting import work_until_erased
@@ -32,6 +34,25 @@ class LocalClient:
 
     def await_erasure(self, erasure_id: str, seconds: float) -> Document:
         return work_until_erased(self._deployment, erasure_id, seconds).model_dump(mode="json")
+
+    def expire(self, body: Mapping[str, Any]) -> Document:
+        before = body["before"] and datetime.fromisoformat(body["before"])
+        request = expiry.ExpiryRequest(before, body["confirm"], body["reference"])
+        if body["dry_run"]:
+            return expiry.preview_expiry(self._deployment, request).model_dump(mode="json")
+        return expiry.expire(self._deployment, request, COMMAND_LINE).model_dump(mode="json")
+
+    def take_stance(self, body: Mapping[str, Any], withdraw: bool) -> Document:
+        request = accept.ErasureRequest(
+            Subjects.of("users", body["user_ids"]),
+            body["reference"],
+            stance="withdrawal" if withdraw else "objection",
+        )
+        return accept.erase(self._deployment, request, COMMAND_LINE).model_dump(mode="json")
+
+    def merge(self, body: Mapping[str, Any]) -> Document:
+        ids = body["from_user_id"], body["into_user_id"]
+        return merge_users(self._deployment, *ids, COMMAND_LINE).model_dump(mode="json")
 
     def recommend(self, body: Mapping[str, Any]) -> Document:
         # Only this answer needs torch.

@@ -17,6 +17,7 @@ from app.cli import (
     proof,
     recommend,
     report,
+    rights,
     serving,
     training,
 )
@@ -50,6 +51,9 @@ for panel, commands in {
         "jobs": operations.jobs,
         "export": people.export,
         "lift": people.lift,
+        "object": rights.object_to_profiling,
+        "merge": rights.merge,
+        "expire": rights.expire,
     },
     "Check": {
         "evaluate": evaluate.evaluate,

@@ -58,10 +58,14 @@ def lift(
 def _describe(held: "UserExport") -> str:
     facts = (len(held.interactions), held.shard, "yes" if held.probe else "no", held.suppression)
     parts = [table(("Interactions", "Shard", "Trains the combiner", "Suppression"), [facts])]
+    if held.objects:
+        parts.append("Objects to profiling.")
+    if held.other_ids:
+        parts.append(table(("Other ids",), [(id_,) for id_ in held.other_ids]))
     if held.interactions:
         rows = [(i.item_id, i.title, i.value, moment(i.timestamp)) for i in held.interactions]
         parts.append(table(("Item", "Title", "Value", "Time (UTC)"), rows))
-    if held.erasures:
-        erasures = [(e.id, e.kind, e.status, moment(e.accepted_at)) for e in held.erasures]
+    if requests := [*held.erasures, *held.objections]:
+        erasures = [(e.id, e.kind, e.status, moment(e.accepted_at)) for e in requests]
         parts.append(table(("Erasure", "Kind", "Status", "Accepted (UTC)"), erasures))
     return "\n\n".join(parts)

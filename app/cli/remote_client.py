@@ -14,6 +14,7 @@ from app.errors import InvalidInputError, UnavailableError
 # Shorter than the minute after which many proxies cut a silent request off.
 POLL_SECONDS = 30
 TIMEOUT = httpx.Timeout(120, connect=10)
+PATIENT = httpx.Timeout(3600, connect=10)
 
 
 class RemoteClient:
@@ -30,6 +31,16 @@ class RemoteClient:
             erasure = self.call("GET", f"/v1/erasures/{erasure_id}", params={"wait": f"{wait:f}"})
             if erasure["status"] in ("completed", "failed") or time.monotonic() >= deadline:
                 return erasure
+
+    def expire(self, body: Mapping[str, Any]) -> Document:
+        # The answer comes when the rows are deleted, however many they are.
+        return self.call("POST", "/v1/expiries", json=body, timeout=PATIENT)
+
+    def take_stance(self, body: Mapping[str, Any], withdraw: bool) -> Document:
+        return self.call("POST", "/v1/objections" + "/withdraw" * withdraw, json=body)
+
+    def merge(self, body: Mapping[str, Any]) -> Document:
+        return self.call("POST", "/v1/merges", json=body)
 
     def recommend(self, body: Mapping[str, Any]) -> Document:
         return self.call("POST", "/v1/recommendations", json=body)

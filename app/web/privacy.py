@@ -8,11 +8,12 @@ from fastapi.routing import APIRoute
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
-from pydantic import model_validator
+from pydantic import StrictBool, model_validator
 
 from app.api.context import Context
 from app.api.fields import Body, ErasureId, Ids, Text, exactly_one
 from app.config.keyring import Keyring
+from app.services.erasure.subjects import Stance
 from app.services.lists.recommend import Recommendations
 from app.services.people import own_erasures
 from app.services.people.export import UserExport, export_user
@@ -84,6 +85,10 @@ class OwnErasure(Body):
         return self
 
 
+class OwnStance(Body):
+    objects: StrictBool
+
+
 class Download(Body):
     format: Literal["json", "csv"]
 
@@ -119,6 +124,17 @@ def erase_own_data(
     return own_erasures.erase_own(
         context.deployment, user_id, body.item_ids, ACTOR, idempotency_key
     )
+
+
+@router.get("/privacy/objections")
+def list_own_objections(context: Context, user_id: UserId) -> list[PersonalErasure]:
+    return own_erasures.objections_of(context.deployment, user_id)
+
+
+@router.post("/privacy/objections", status_code=202)
+def take_own_stance(context: Context, user_id: UserId, body: OwnStance) -> PersonalErasure:
+    stance: Stance = "objection" if body.objects else "withdrawal"
+    return own_erasures.take_own_stance(context.deployment, user_id, stance, ACTOR)
 
 
 @router.get("/privacy/erasures/{id}/receipt")

@@ -41,6 +41,6 @@ def recommend_offline(deployment: Deployment, request: ListRequest) -> Recommend
     served = load_served(deployment)
     wanted = [] if request.user_id is None else [request.user_id]
     generation, timed = served.manifest.generation, served.manifest.recipe.reads_events
-    reading = HistoryReader(deployment.database).read(wanted, generation, timed)
+    reading = HistoryReader(deployment.database, deployment.keyring).read(wanted, generation, timed)
     _, histories = asyncio.run(reading)
     return answer(served, histories.get(request.user_id or ""), request)

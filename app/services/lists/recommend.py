@@ -110,7 +110,7 @@ class Recommender:
         self._replica = replica
         self._turns = Turns()
         self._long_list = PerLoop(asyncio.Lock)
-        self._reader = HistoryReader(deployment.database)
+        self._reader = HistoryReader(deployment.database, deployment.keyring)
         # SQLite has no round trip to share.
         self._batcher = None if deployment.database.is_sqlite else Batcher(self._read, USERS_A_READ)
 
@@ -178,7 +178,7 @@ def answer(served: Served | None, stored: History | None, request: ListRequest) 
         request.candidates,
         history.stamps,
         history.types,
-        request.history,
+        () if history.objects else request.history,
         request.include_seen,
     )
     listed = _list(served, request, query, conditions)

@@ -272,6 +272,11 @@ def _replay_erasures(
     if not (entered := entry.erasures):
         return
     receipts = {receipt.erasure: receipt.jws for receipt in entry.receipts}
+    for expiry in expiries.in_slices(db):
+        if jws := receipts.get(expiry.id):
+            # The backup was made between two of its slices.
+            this = erasures.update().where(erasures.c.id == expiry.id)
+            db.execute(this.values(rows_deleted=unverified(jws).claims["rows_deleted"]))
     for erasure in _unknown(db, entered):
         log.warning("replaying an erasure from the ledger", erasure=erasure.id)
         fields = erasure.model_dump(exclude={"kind", "subjects"})

@@ -1,12 +1,13 @@
 // The list of erasures: its search, its pages, and each one's buttons.
 
 import { byId, el, empty, fill } from "../dom.js";
-import { count, dayAndTime, duration, number } from "../format.js";
+import { count, day, dayAndTime, duration, number } from "../format.js";
 import { saveReceipt, stagesOf } from "../receipts.js";
 import { action, change, refresh, service } from "./actions.js";
 import { cause, code, state, table, took } from "./panels.js";
 
 const NOUNS = { users: "user", items: "item", interactions: "interaction" };
+const STANCES = { objection: "Objection", withdrawal: "Withdrawal" };
 const RECEIPTS = { erased: "Receipt", rebuilt: "Second receipt" };
 const WHOLE_ID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
@@ -28,7 +29,13 @@ function buttons(erasure) {
   return stagesOf(erasure).map((stage) => button(RECEIPTS[stage], () => saveReceipt(service, "v1/erasures", id, stage)));
 }
 
-function unheld({ subjects, subjects_held: held, rows_deleted: rows }) {
+function about({ kind, subjects, cutoff }) {
+  if (kind === "expiry") return ["Expiry", el("small", {}, `before ${day(cutoff)}`)];
+  return kind in STANCES ? [STANCES[kind], el("small", {}, count(subjects, "user"))] : count(subjects, NOUNS[kind]);
+}
+
+function unheld({ kind, subjects, subjects_held: held, rows_deleted: rows }) {
+  if (kind === "expiry" || (kind in STANCES && held === null)) return null;
   if (!(held ?? rows)) return el("small", { class: "caution" }, "Nothing was held");
   return held !== null && held < subjects && el("small", { class: "caution" }, `${number(subjects - held)} not held`);
 }
@@ -40,7 +47,7 @@ const rows = (listed) =>
       [el("code", { class: "id", title: erasure.id }, erasure.id), erasure.reference && el("small", {}, erasure.reference)],
       [state(erasure.status), unheld(erasure), cause(erasure)],
       dayAndTime(erasure.accepted_at),
-      count(erasure.subjects, NOUNS[erasure.kind]),
+      about(erasure),
       number(erasure.rows_deleted),
       shardList(erasure.shards),
       erasure.completed_at ? duration(took(erasure)) : "–",

@@ -68,12 +68,13 @@ export function heldList(onRemove) {
   };
 
   return {
-    show({ user_id: userId, interactions, suppression }) {
+    show({ user_id: userId, other_ids: others, interactions, suppression }) {
       const time = (item) => (item.timestamp ? Date.parse(item.timestamp) : Number.MIN_SAFE_INTEGER);
       held = interactions.map((item) => ({ ...item, folded: folded(nameOf(item)) })).sort((a, b) => time(b) - time(a));
       const erased = suppression === "in_force";
       const what = held.length ? `${count(held.length, "item")} that you used or rated,` : "We hold no activity";
-      fill("held-note", `${what} under the id `, quoted(userId), erased ? ", and we record none." : ".");
+      const also = others.length > 0 && ` and ${count(others.length, "other id")} of yours`;
+      fill("held-note", `${what} under the id `, quoted(userId), also, erased ? ", and we record none." : ".");
       byId("everything-card").hidden = erased;
       draw();
     },

@@ -4,6 +4,7 @@ import { agree, byId, el, fill, oneAtATime, save } from "../dom.js";
 import { saveReceipt } from "../receipts.js";
 import { poller } from "../service.js";
 import { heldList, nameOf } from "./held.js";
+import { showObjection } from "./objection.js";
 import { isOpen, showRemovals } from "./removals.js";
 import { beginVisit, endVisit, service, visit } from "./visit.js";
 
@@ -14,6 +15,7 @@ const IDLE_POLL_MS = 20_000;
 const NOTICE_MS = 6000;
 const NOT_REMOVED = "Nothing was removed just now. To remove it, open a new link and ask again.";
 const MAYBE_REMOVED = "We could not confirm your last removal. Open a new link to see whether it happened.";
+const MAYBE_SWITCHED = "We could not confirm your choice about personal recommendations. Open a new link to see how it stands.";
 
 const list = heldList(removeItem);
 
@@ -23,6 +25,7 @@ let erasures = [];
 let statesAtRead = null;
 let lastLookFailed = false;
 let removing = false;
+let switching = false;
 let noticeTimer;
 
 function report(error, outcome = "") {
@@ -47,7 +50,7 @@ const refresh = poller(async () => {
     await look();
     if (lastLookFailed) fill("problem");
     lastLookFailed = false;
-    return erasures.some(isOpen) ? BUSY_POLL_MS : IDLE_POLL_MS;
+    return [...erasures, ...(data?.objections ?? [])].some(isOpen) ? BUSY_POLL_MS : IDLE_POLL_MS;
   } catch (error) {
     report(error);
     lastLookFailed = true;
@@ -59,7 +62,8 @@ const refresh = poller(async () => {
 async function look() {
   let known = erasures;
   const listed = await service.json("privacy/erasures");
-  const states = listed.map(isOpen).join();
+  const choices = data?.objections.some(isOpen) ? await service.json("privacy/objections") : (data?.objections ?? []);
+  const states = statesOf(listed, choices);
   const changed = states !== statesAtRead;
   const read = changed ? await service.json("privacy/data") : data;
   if (erasures !== known) return;
@@ -70,12 +74,15 @@ async function look() {
   const recommended = await service.json("privacy/recommendations");
   if (erasures !== known) return;
   showRecommended(recommended);
-  statesAtRead = states;
+  statesAtRead = statesOf(listed, read.objections);
 }
+
+const statesOf = (listed, choices) => [listed.map(isOpen), choices.map(({ status }) => status)].join(";");
 
 function show() {
   list.show(data);
   showRemovals(erasures, receiptSaver);
+  if (!switching) showObjection(data, receiptSaver);
   byId("loading").hidden = true;
   byId("content").hidden = false;
 }
@@ -166,6 +173,31 @@ byId("everything").onclick = () =>
     "Your recommendations will no longer be personal. This cannot be undone, so download your data first if you want a copy.",
     "Yes, remove everything",
   );
+
+byId("profiling").onclick = async (event) => {
+  if (switching) return event.preventDefault();
+  const objects = !event.target.checked;
+  switching = true;
+  visit.unfinished = MAYBE_SWITCHED;
+  fill("problem");
+  fill("profiling-progress", "Saving…");
+  try {
+    const choice = await service.insist("privacy/objections", { objects }, () =>
+      fill("profiling-progress", "We have not heard whether this was saved. Keep this page open, and we keep asking."),
+    );
+    data = { ...data, objects, objections: [choice] };
+    // A look that began before this answer is out of date.
+    erasures = [...erasures];
+  } catch (error) {
+    report(error, "We could not confirm your choice. ");
+  }
+  if (!visit.open) return;
+  visit.unfinished = null;
+  switching = false;
+  statesAtRead = null;
+  show();
+  refresh();
+};
 
 for (const button of document.querySelectorAll("[data-format]")) {
   const { format } = button.dataset;

@@ -14,6 +14,7 @@ from tests.support.stack import ADMIN_KEY
 
 OURS = "/v1/recommendations"
 CONNECTIONS = 16
+POSTERS = 4
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
 
@@ -26,6 +27,27 @@ def requests_a_second(port: int, users: Sequence[str], seconds: float, path: str
             yield now
 
     return len(uvloop.run(_ask(port, path, users, at_once()))) / (time.perf_counter() - started)
+
+
+def requests_a_second_while_posting(
+    port: int, users: Sequence[str], seconds: float, path: str, bodies: Iterator[str], rate: float
+) -> float:
+    """The same, while these bodies are posted at a fixed rate. Late ones lengthen the run."""
+
+    async def post(schedule: Iterator[float]) -> None:
+        async with _connection(port) as call:
+            for due in schedule:
+                await asyncio.sleep(due - time.perf_counter())
+                await call("POST", path, next(bodies))
+
+    async def both() -> float:
+        schedule, started = _evenly(seconds, rate), time.perf_counter()
+        posting = asyncio.gather(*(post(schedule) for _ in range(POSTERS)))
+        answered = await _ask(port, OURS, users, iter(lambda: None if posting.done() else 0, None))
+        await posting
+        return len(answered) / (time.perf_counter() - started)
+
+    return uvloop.run(both())
 
 
 def latencies(port: int, users: Sequence[str], seconds: float, rate: float) -> list[float]:

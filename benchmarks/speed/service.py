@@ -85,6 +85,9 @@ class Service:
             assert waited.json()["status"] != "failed", waited.text
         return time.perf_counter() - started
 
+    def post(self, path: str, body: object) -> None:
+        self._client.post(path, json=body).raise_for_status()
+
     def users_to_ask_for(self) -> Sequence[str]:
         """Every user, in a new order each time."""
         return self._shuffler.sample(self._users, len(self._users))

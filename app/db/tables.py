@@ -411,6 +411,17 @@ attributions = Table(
     sqlite_with_rowid=False,
 )
 
+# The shards of the users whom an open expiry has deleted, by keyed hash. Their sub-models hold them
+# until the expiry ends, so an erasure of theirs that comes first must find them.
+expired_members = Table(
+    "expired_members",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _number("generation", primary_key=True),
+    _number("shard", primary_key=True),
+    sqlite_with_rowid=False,
+)
+
 receipts = Table(
     "receipts",
     metadata,

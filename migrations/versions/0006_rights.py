@@ -69,3 +69,11 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("ix_attributions_account_key", "attributions", ["account_key"])
+    op.create_table(
+        "expired_members",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("shard", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("digest", "generation", "shard", name="pk_expired_members"),
+        sqlite_with_rowid=False,
+    )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Table
 
 from app.config.keyring import Keyring
-from app.db import merges, removal, tables
+from app.db import expiries, merges, removal, tables
 from app.db.attributions import shards_holding
 from app.db.catalogue_log import log_change, sealed_hints
 from app.db.generations import generation_in
@@ -15,6 +15,7 @@ from app.db.identities import find_keys
 from app.db.releases import current_manifest
 from app.db.state import Record, next_revision
 from app.services.erasure.objections import take_stance
+from app.services.erasure.persons import persons_of
 from app.services.erasure.read import digests_of, partition_trace
 from app.services.erasure.scope import Scope, is_one_person
 from app.services.erasure.subjects import ErasureKind, Stance, Subjects
@@ -35,6 +36,7 @@ class ToRecord(NamedTuple):
 def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord]) -> None:
     """Delete, suppress and record, each under a revision of its own."""
     active, current, trace = generation_in(db, "active"), current_manifest(db), partition_trace(db)
+    expired = expiries.shards_holding_expired(db) if expiries.in_slices(db) else set()
     selections = []
     merged_keys: list[int] = []
     new_rows: dict[Table, list[dict[str, Any]]] = defaultdict(list)
@@ -43,6 +45,7 @@ def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord])
         revision, one_person = next_revision(db), is_one_person(db, hashed)
         selection = select_subjects(db, subjects)
         held = count_held(db, scope, selection)
+        also_hit = _holding_expired(db, keyring, scope, expired)
         if stance:
             hit = take_stance(db, keyring, stance, scope, at, revision, replayed=replayed)
         else:
@@ -51,6 +54,7 @@ def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord])
             removal.delete_rows_only(db, selection)
             suppress(db, subjects.kind, hashed, at, revision)
             merged_keys += _dissolve(db, scope) if subjects.kind == "users" else ()
+        hit = sorted({*hit, *also_hit})
         for generation, shard in hit:
             new_rows[tables.hits].append(
                 {"generation": generation, "shard": shard, "revision": revision}
@@ -93,6 +97,18 @@ def _delete_items(db: Connection, keyring: Keyring, scope: Scope, revision: int)
     knows_all = len(item_ids) == len(scope.hashed)
     hints = sealed_hints(keyring, revision, item_ids) if knows_all else None
     log_change(db, sorted(removal.delete_items(db, item_ids)), revision, hints)
+
+
+def _holding_expired(
+    db: Connection, keyring: Keyring, scope: Scope, expired: set[tuple[int, int]]
+) -> set[tuple[int, int]]:
+    """An open expiry may have deleted the subjects' rows, and not yet retrained their shards."""
+    if not expired or scope.subjects.kind == "items":
+        return expired
+    persons = persons_of(db, keyring, set(scope.subjects.first_ids)).values()
+    staying = shards_holding(db, [key for person in persons for key in person.keys])
+    left = expiries.shards_of_leavers(db, [d for person in persons for d in person.digests])
+    return expired & left.union(staying)
 
 
 def _dissolve(db: Connection, scope: Scope) -> list[int]:

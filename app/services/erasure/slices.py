@@ -7,6 +7,7 @@ import time
 
 from sqlalchemy import Connection, select, tuple_
 
+from app.config.keyring import Keyring
 from app.db import expiries, removal
 from app.db.attributions import shards_holding
 from app.db.erasures import UNDER_WAY
@@ -31,17 +32,17 @@ def delete_expired_rows(deployment: Deployment) -> list[Ticket]:
             deleting = [e for e in expiries.in_slices(db) if e.next_user_key is not None]
             if not deleting:
                 return []
-            if _advance(db, deleting[0]) and len(deleting) == 1:
+            if _advance(db, deployment.keyring, deleting[0]) and len(deleting) == 1:
                 return expiries.retrain_in_background(db)
         _yield_to_erasures(deployment)
 
 
-def finish_at_once(db: Connection) -> None:
+def finish_at_once(db: Connection, keyring: Keyring) -> None:
     """For a replay, during which nothing is served. One pass does for every missed expiry."""
     cutoff, hit, first = read_state(db).cutoff, set[int](), 0
     while True:
         part = expiries.slice_from(db, first)
-        hit.update(_delete(db, part, cutoff)[1])
+        hit.update(_delete(db, keyring, part, cutoff)[1])
         if part.following is None:
             break
         first = part.following
@@ -51,10 +52,10 @@ def finish_at_once(db: Connection) -> None:
     expiries.seal(db)
 
 
-def _advance(db: Connection, expiry: Record) -> bool:
+def _advance(db: Connection, keyring: Keyring, expiry: Record) -> bool:
     """True after the last slice."""
     part = expiries.slice_from(db, expiry.next_user_key)
-    rows, hit = _delete(db, part, expiry.cutoff)
+    rows, hit = _delete(db, keyring, part, expiry.cutoff)
     hit, before = sorted({*hit, *expiry.shards}), expiry.before
     if before and part.following is None:
         digests = {n: digest for n, digest in before["shards"].items() if int(n) in hit}
@@ -72,7 +73,7 @@ def _advance(db: Connection, expiry: Record) -> bool:
     return part.following is None
 
 
-def _delete(db: Connection, part: Slice, cutoff: float) -> tuple[int, list[int]]:
+def _delete(db: Connection, keyring: Keyring, part: Slice, cutoff: float) -> tuple[int, list[int]]:
     """The number of rows, and the served shards that held them."""
     old = part.holds(interactions.c.user_key) & expiries.older_than(db, cutoff)
     deleted = removal.delete_rows_where(db, old)
@@ -82,6 +83,7 @@ def _delete(db: Connection, part: Slice, cutoff: float) -> tuple[int, list[int]]
     elif deleted.rows:
         # An import under way learns from a new revision that items may have gone.
         next_revision(db)
+    expiries.note_leavers(db, keyring, deleted.user_keys)
     removal.drop_orphans(db, [deleted])
     # A merge stores its ids even if no event ever comes under them.
     merged_long_ago = part.holds(merges.c.user_key) & (merges.c.merged_at < cutoff)

@@ -256,7 +256,7 @@ def _apply(deployment: Deployment, first: int, entries: list[tuple[Entry, bytes]
                 db.execute(insert, [receipt.model_dump() for receipt in entry.receipts])
             signing_keys.apply_changes(db, entry.key_changes)
             ledger_entries.keep_copy(db, position, content)
-        _stop_serving_before(db, [erasure.id for erasure in entered])
+        _stop_serving_before(db, keyring, [erasure.id for erasure in entered])
         db.execute(state.update().values(ledger_position=first + len(entries) - 1))
 
 
@@ -299,11 +299,11 @@ def _replay_erasures(
         record_erasures(db, keyring, [ToRecord(scope, fields, stance, replayed=True)])
 
 
-def _stop_serving_before(db: Connection, erasure_ids: list[str]) -> None:
+def _stop_serving_before(db: Connection, keyring: Keyring, erasure_ids: list[str]) -> None:
     """These erasures were reported as completed, so no older release may be served."""
     if not erasure_ids:
         return
     if any(expiry.id in erasure_ids for expiry in expiries.in_slices(db)):
-        slices.finish_at_once(db)
+        slices.finish_at_once(db, keyring)
     these = among(erasures.c.id, erasure_ids)
     raise_floor(db, db.execute(select(func.max(erasures.c.revision)).where(these)).scalar_one())

@@ -49,6 +49,12 @@ def status_of(lab, erasure):
     return lab.get(f"/v1/erasures/{erasure['id']}")["status"]
 
 
+def run_only_erasures(lab):
+    while lab.worker.run_next("erasures"):
+        lab.replica.sync()
+        upkeep.recover(lab.deployment)
+
+
 def accept_and_die(lab, monkeypatch, slices_done):
     """As if the process that took the request were killed after so many slices."""
     done = iter(range(slices_done - 1))
@@ -89,9 +95,7 @@ def test_old_events_go_and_stay_out_and_nothing_names_their_users(lab, monkeypat
 def test_an_erasure_completes_while_the_expirys_shards_wait(shop):
     accepted = shop.post("/v1/expiries", before=CUTOFF)
     erasure = shop.post("/v1/erasures", user_ids=["user-1"])
-    while shop.worker.run_next("erasures"):
-        shop.replica.sync()
-        upkeep.recover(shop.deployment)
+    run_only_erasures(shop)
     erasure = shop.get(f"/v1/erasures/{erasure['id']}")
     assert (erasure["status"], len(erasure["jobs"])) == ("completed", 2)
     assert status_of(shop, accepted) == "pending"
@@ -101,6 +105,31 @@ def test_an_erasure_completes_while_the_expirys_shards_wait(shop):
     assert (done["status"], done["shards"], len(done["jobs"])) == ("completed", [0, 1, 2], 1)
     assert digest(shop) == fresh_digest(without(KEPT, "user-1"))
     assert verify(shop.deployment, accepted["id"]).verdict == "equal"
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        {"user_ids": ["gone"]},
+        {"item_ids": ["rare"]},
+        {"interactions": [{"user_id": "gone", "item_id": "rare"}]},
+    ],
+    ids=lambda named: next(iter(named)),
+)
+def test_an_erasure_that_overtakes_an_expiry_takes_its_expired_rows_from_the_model(
+    sqlite_lab, named
+):
+    lab = sqlite_lab
+    send(lab, [*EVENTS, ("gone", "rare", START)])
+    lab.train(shards=3)
+    accepted = lab.post("/v1/expiries", before=CUTOFF)
+    erasure = lab.post("/v1/erasures", named)
+    run_only_erasures(lab)
+    assert (status_of(lab, erasure), status_of(lab, accepted)) == ("completed", "pending")
+    assert (erasure["rows_deleted"], len(erasure["shards"])) == (0, 3 if "item_ids" in named else 1)
+    models = lab.deployment.models
+    assert not any(b"rare\0" in models.read(name) for name in models.names())
+    assert lab.post("/v1/erasures", user_ids=["stranger"])["shards"] == []
 
 
 def test_only_the_shards_that_lose_rows_are_retrained(shop):

@@ -41,8 +41,9 @@ class Column:
         self.filled = ~is_blank(self.cells) & sheet.kept
 
     def words(self) -> list[str]:
-        """In lower case, with "" for an empty cell."""
-        return list(pc.utf8_lower(self.cells).to_pylist())
+        """In lower case, with "" for an empty cell, and 1 for the 1.0 that pandas makes of it."""
+        whole = pc.replace_substring_regex(self.cells, r"^(-?\d+)\.0+$", r"\1")
+        return list(pc.utf8_lower(whole).to_pylist())
 
     def texts(self) -> list[str | None]:
         texts = self._each(lambda cell: cell)

@@ -59,7 +59,8 @@ def complete(columns: Columns, rows: Sequence[Facts]) -> None:
 
     has_no_id = np.array([not row.item_id for row in rows], bool)
     is_image = np.array([variant.is_silent for variant in variants], bool)
-    sheet.drop(has_no_id & is_image & [row.title is None for row in rows], "it is only an image")
+    has_no_title = np.array([row.title is None for row in rows], bool)
+    sheet.drop(has_no_id & is_image & has_no_title, "it is only an image")
     of_item: defaultdict[str, list[int]] = defaultdict(list)
     for n in np.flatnonzero(sheet.kept).tolist():
         of_item[rows[n].item_id].append(n)

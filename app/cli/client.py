@@ -1,7 +1,10 @@
 """Daily commands work on this machine's deployment or on a server, and get the same documents."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from app.services.lists.order import ListKind
 
 Document = dict[str, Any]
 
@@ -19,7 +22,9 @@ class Client(Protocol):
 
     def merge(self, body: Mapping[str, Any]) -> Document: ...
 
-    def recommend(self, body: Mapping[str, Any]) -> Document: ...
+    def recommend(
+        self, body: Mapping[str, Any], kind: "ListKind" = "recommendations"
+    ) -> Document: ...
 
     def status(self) -> Document: ...
 

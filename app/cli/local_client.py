@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from app.cli.client import Document
 from app.db.period import Period
@@ -17,6 +17,9 @@ from app.services.people.merges import merge_users
 from app.services.proof.ledger_check import check_quickly
 from app.services.proof.report import make_report
 from app.services.work.waiting import work_until_erased
+
+if TYPE_CHECKING:
+    from app.services.lists.order import ListKind
 
 
 class LocalClient:
@@ -54,12 +57,11 @@ class LocalClient:
         ids = body["from_user_id"], body["into_user_id"]
         return merge_users(self._deployment, *ids, COMMAND_LINE).model_dump(mode="json")
 
-    def recommend(self, body: Mapping[str, Any]) -> Document:
+    def recommend(self, body: Mapping[str, Any], kind: "ListKind" = "recommendations") -> Document:
         # Only this answer needs torch.
-        from app.services.lists.offline import recommend_offline
-        from app.services.lists.recommend import ListRequest
+        from app.services.lists.offline import list_request, recommend_offline
 
-        return dict(recommend_offline(self._deployment, ListRequest(**body)))
+        return dict(recommend_offline(self._deployment, list_request(body, kind)))
 
     def status(self) -> Document:
         # There may be no worker that watches the ledger.

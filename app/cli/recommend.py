@@ -1,15 +1,34 @@
-"""The command that recommends."""
+"""The command that lists items: for one user, for everyone, like an item, or trending."""
 
-from typing import Annotated
+import json
+import signal
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from app.cli.client import Document
 from app.cli.connection import Key, Url, connected
-from app.cli.console import Json, show
+from app.cli.console import Json, opened, progress_bar, show
 from app.cli.tables import table
 from app.config.limits import MAX_N
 from app.errors import InvalidInputError, NotTrainedError
+from app.runtime.forks import usable_cores
+from app.runtime.plurals import counted
+
+if TYPE_CHECKING:
+    from app.services.lists.order import ListKind
+
+
+def _which(*flags: str, help: str, **more: Any) -> Any:
+    return Option(*flags, help=help, rich_help_panel="Which list", **more)
+
+
+def _narrowing(*flags: str, help: str, **more: Any) -> Any:
+    return Option(*flags, help=help, rich_help_panel="Which items", **more)
 
 
 def recommend(
@@ -20,44 +39,156 @@ def recommend(
     ] = None,
     n: Annotated[int, Option("-n", "--n", min=1, max=MAX_N, help="How many items.")] = 10,
     offset: Annotated[int, Option(min=0, max=MAX_N, help="Skip this many.")] = 0,
-    exclude: Annotated[
-        list[str] | None, Option(metavar="ITEM", help="Leave this item out. Repeatable.")
+    explain: Annotated[
+        bool, Option("--explain", help="Name the items of the history behind each.")
+    ] = False,
+    similar: Annotated[str | None, _which(metavar="ITEM", help="Items like this one.")] = None,
+    trending: Annotated[bool, _which("--trending", help="What is wanted now.")] = False,
+    everyone: Annotated[bool, _which("--all", help="Every user's list, into --output.")] = False,
+    output: Annotated[
+        Path | None, _which(metavar="FILE", help="A .csv, .jsonl or .parquet file.")
     ] = None,
-    include_seen: Annotated[bool, Option("--include-seen", help="List seen items too.")] = False,
+    processes: Annotated[
+        int | None,
+        _which(min=1, max=64, help="How many rank for --all.", show_default="one a core, up to 8"),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _narrowing(metavar="ITEM", help="Leave this item out. Repeatable.")
+    ] = None,
+    include_seen: Annotated[
+        bool, _narrowing("--include-seen", help="List seen items too.")
+    ] = False,
+    category: Annotated[
+        list[str] | None, _narrowing(help="In this category. Repeat it for any of several.")
+    ] = None,
+    conditions: Annotated[
+        str | None, _narrowing("--filter", metavar="JSON", help='Such as {"price": {"lte": 20}}.')
+    ] = None,
+    variety_max: Annotated[
+        int | None, _narrowing(min=1, max=MAX_N, help="At most so many items of one category.")
+    ] = None,
+    variety_by: Annotated[
+        str | None, _narrowing(metavar="ATTRIBUTE", help="Of one value of this instead.")
+    ] = None,
     url: Url = None,
     key: Key = None,
     as_json: Json = False,
 ) -> None:
-    """Recommend items to a user, for a history, or both."""
-    from app.cli.checks import check_text
+    """List items for a user, a history or everyone, or those that are similar or trending."""
+    from app.cli.checks import check_text, checked
+    from app.services.data.item_fields import Categories, Name
 
-    if user_id is None and not history:
-        raise InvalidInputError("Give a user id, --history or both.")
-    check_text("An id", user_id, *history or (), *exclude or ())
+    check_text("An id", user_id, similar, *history or (), *exclude or ())
+    checked(Categories, category or [], "--category")
+    checked(Name | None, variety_by, "--variety-by")
+    if similar is not None and trending:
+        raise InvalidInputError("Give --similar or --trending, not both.")
+    kind: ListKind = "similar" if similar else "trending" if trending else "recommendations"
     given = {
         "user_id": user_id,
+        "item_id": similar,
         "history": history,
         "exclude": exclude,
         "include_seen": include_seen,
+        "category": category,
+        "filter": _parsed_filter(conditions),
+        "variety": _variety(variety_max, variety_by),
+        "explain": explain,
     }
-    with connected(url, key) as client:
-        # Only what was given, which a server of an earlier release also knows.
-        answer = client.recommend(
-            {k: v for k, v in given.items() if v} | {"n": n, "offset": offset}
+    # Only what was given, which a server of an earlier release also knows.
+    body = {name: value for name, value in given.items() if value} | {"n": n, "offset": offset}
+    if everyone or output:
+        if not (everyone and output) or user_id is not None:
+            raise InvalidInputError("--all and --output FILE go together, and take no user id.")
+        if url is not None:
+            raise InvalidInputError(
+                "--all reads the database itself. Leave out --url and UNLEARND_URL, and run it"
+                " with the deployment's settings."
+            )
+        _write_everyones(kind, body, output, processes or usable_cores(), as_json)
+        return
+    if kind == "recommendations" and user_id is None and not history:
+        raise InvalidInputError(
+            "Give a user id, --history or both. Or one of --similar, --trending and --all."
         )
+    with connected(url, key) as client:
+        answer = client.recommend(body, kind)
     if answer["release"] is None:
         raise NotTrainedError
-    show(answer, describe_list(answer, offset), as_json)
+    show(answer, describe_list(answer, offset, kind), as_json)
 
 
-def describe_list(answer: Document, offset: int = 0) -> str:
+def describe_list(answer: Document, offset: int = 0, kind: str = "recommendations") -> str:
     items = answer["items"]
     if not items:
         return f"Release {answer['release']} has no item to recommend."
-    columns = 4 if any("title" in item for item in items) else 3
-    rows = [
-        (rank, item["item_id"], item["score"], item.get("title"))[:columns]
-        for rank, item in enumerate(items, offset + 1)
-    ]
-    listed = table(("Rank", "Item", "Score", "Title")[:columns], rows)
-    return f"{answer['source'].capitalize()} items, from release {answer['release']}:\n\n{listed}"
+    columns: dict[str, list[object]] = {
+        "Rank": list(range(offset + 1, offset + 1 + len(items))),
+        "Item": [item["item_id"] for item in items],
+        "Score": [item["score"] for item in items],
+        "Title": [item.get("title") for item in items],
+        "Because of": ["; ".join(map(name_of, item.get("because", ()))) or None for item in items],
+    }
+    columns = {name: cells for name, cells in columns.items() if set(cells) != {None}}
+    what = answer["source"]
+    if kind == "trending" or (kind == "similar" and what == "personal"):
+        what = kind
+    listed = table(list(columns), zip(*columns.values(), strict=True))
+    return f"{what.capitalize()} items, from release {answer['release']}:\n\n{listed}"
+
+
+def name_of(item: Document) -> str:
+    return str(item.get("title") or item["item_id"])
+
+
+def _parsed_filter(conditions: str | None) -> Document | None:
+    if conditions is None:
+        return None
+    try:
+        parsed = json.loads(conditions)
+        # Python also reads NaN and half of a surrogate pair, which cannot be sent.
+        json.dumps(parsed, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise InvalidInputError(
+            """--filter must be a JSON object, quoted for the shell: '{"price": {"lte": 20}}'."""
+        )
+    return parsed
+
+
+def _variety(most: int | None, by: str | None) -> Document | None:
+    if most is None and by is not None:
+        raise InvalidInputError("--variety-by needs --variety-max.")
+    return None if most is None else {"max": most} | ({"by": by} if by else {})
+
+
+def _write_everyones(
+    kind: "ListKind", body: Document, output: Path, processes: int, as_json: bool
+) -> None:
+    from app.services.audit import COMMAND_LINE
+    from app.services.lists.everyone import write_everyones_lists
+    from app.services.lists.offline import list_request
+
+    request = list_request(body, kind)
+    # As an exit, a scheduler's timeout also deletes the unfinished file.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with opened(must_exist=True) as deployment, progress_bar() as bar:
+            task, started = bar.add_task("Making lists", total=None), time.perf_counter()
+            written = write_everyones_lists(
+                deployment,
+                request,
+                output,
+                COMMAND_LINE,
+                lambda done, of: bar.update(task, completed=done, total=of),
+                processes,
+            )
+            seconds = time.perf_counter() - started
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    text = (
+        f"Wrote {counted(written.items, 'item')} for {counted(written.users, 'user')} to {output}"
+        f" in {seconds:.1f} s. Personal lists: {written.personal:,}."
+    )
+    show(asdict(written) | {"seconds": seconds}, text, as_json)

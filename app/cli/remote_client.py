@@ -4,12 +4,15 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
 from app.cli.client import Document
 from app.errors import InvalidInputError, UnavailableError
+
+if TYPE_CHECKING:
+    from app.services.lists.order import ListKind
 
 # Shorter than the minute after which many proxies cut a silent request off.
 POLL_SECONDS = 30
@@ -42,8 +45,8 @@ class RemoteClient:
     def merge(self, body: Mapping[str, Any]) -> Document:
         return self.call("POST", "/v1/merges", json=body)
 
-    def recommend(self, body: Mapping[str, Any]) -> Document:
-        return self.call("POST", "/v1/recommendations", json=body)
+    def recommend(self, body: Mapping[str, Any], kind: "ListKind" = "recommendations") -> Document:
+        return self.call("POST", f"/v1/{kind}", json=body)
 
     def status(self) -> Document:
         return self.call("GET", "/v1/status")

@@ -1,19 +1,27 @@
-"""The current release in a command's own process: for one answer, or for an evaluation."""
+"""The current release in a command's own process: for lists, or for an evaluation."""
 
 import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from typing import Any
 
 from app.db.histories import HistoryReader
 from app.db.releases import current_manifest
 from app.db.state import read_state
 from app.errors import NotTrainedError, UnavailableError
 from app.services.deployment import Deployment
+from app.services.lists.order import ListKind
 from app.services.lists.recommend import ListRequest, Recommendations, answer
+from app.services.lists.variety import Variety
 from app.serving.loader import DamagedFileError, Loader
 from app.serving.served import Served, prepare
 
 
 def load_served(deployment: Deployment) -> Served:
-    loader = Loader(deployment.database, deployment.models)
+    return _load(deployment, Loader(deployment.database, deployment.models), None)
+
+
+def _load(deployment: Deployment, loader: Loader, previous: Served | None) -> Served:
     tried = None
     while True:
         with deployment.database.snapshot() as db:
@@ -34,13 +42,45 @@ def load_served(deployment: Deployment) -> Served:
                 raise
             tried = release
         else:
-            return prepare(deployment.database, deployment.keyring, release, manifest, ranker, None)
+            database, keyring = deployment.database, deployment.keyring
+            return prepare(database, keyring, release, manifest, ranker, previous)
+
+
+class OfflineLists:
+    """Answers as a replica does, with one read of histories for many requests."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._loader = Loader(deployment.database, deployment.models)
+        self._served = _load(deployment, self._loader, None)
+        self._reader = HistoryReader(deployment.database, deployment.keyring)
+        self._loop = asyncio.Runner()
+
+    def read(self, requests: Sequence[ListRequest]) -> Callable[[], list[Recommendations]]:
+        """What it returns makes the answers, with no I/O."""
+        wanted = {request.user_id for request in requests if request.user_id is not None}
+        while True:
+            manifest = self._served.manifest
+            reading = self._reader.read(wanted, manifest.generation, manifest.recipe.reads_events)
+            counters, histories = self._loop.run(reading)
+            if counters.floor <= manifest.revision:
+                break
+            self._served = _load(self._deployment, self._loader, self._served)
+        if counters.catalogue_version != self._served.catalogue_version:
+            self._served = self._served.caught_up()
+        served = self._served
+        return lambda: [answer(served, histories.get(r.user_id or ""), r) for r in requests]
+
+    def close(self) -> None:
+        self._loop.close()
+
+
+def list_request(body: Mapping[str, Any], kind: ListKind) -> ListRequest:
+    """From the body that the route would be sent."""
+    variety = Variety(**body["variety"]) if "variety" in body else None
+    return ListRequest(**{**body, "kind": kind, "variety": variety})
 
 
 def recommend_offline(deployment: Deployment, request: ListRequest) -> Recommendations:
-    served = load_served(deployment)
-    wanted = [] if request.user_id is None else [request.user_id]
-    generation, timed = served.manifest.generation, served.manifest.recipe.reads_events
-    reading = HistoryReader(deployment.database, deployment.keyring).read(wanted, generation, timed)
-    _, histories = asyncio.run(reading)
-    return answer(served, histories.get(request.user_id or ""), request)
+    with closing(OfflineLists(deployment)) as lists:
+        return lists.read([request])()[0]

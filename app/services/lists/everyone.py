@@ -1,0 +1,204 @@
+"""Every user's list in one file, which holds nobody and nothing erased before it was in place.
+
+Ranking takes long, so the lists first go to a file with no name. Writing them out is quick, and is
+done again, with the lists mended, if an erasure was accepted meanwhile.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, exists, func, select
+
+from app.db.merges import merged_persons_by_key
+from app.db.rows import COMMITTED
+from app.db.sql import among
+from app.db.state import Record, read_state
+from app.db.tables import erasures, interactions, merges, subjects, users
+from app.errors import InvalidInputError
+from app.formats.user_lists import UserLists, writer_for
+from app.runtime.forks import results_of
+from app.services import audit
+from app.services.deployment import Deployment
+from app.services.lists.offline import OfflineLists
+from app.services.lists.recommend import ListRequest
+
+USERS_A_PAGE = 500
+ITEMS_A_PAGE = 50_000
+# The next try makes writes wait, or erasures that never pause would keep the file from ending.
+TRIES_BESIDE_ERASURES = 3
+STALL_SECONDS = 300
+
+# Given the users that are done, and about how many there are.
+Progress = Callable[[int, int], object]
+
+# An import that is under way has users with no committed row.
+_USERS = select(users.c.key, users.c.id).where(
+    exists().where(interactions.c.user_key == users.c.key, COMMITTED)
+    | exists().where(merges.c.user_key == users.c.key)
+)
+
+
+@dataclass
+class Written:
+    users: int = 0
+    personal: int = 0
+    items: int = 0
+
+
+def write_everyones_lists(
+    deployment: Deployment,
+    request: ListRequest,
+    path: Path,
+    actor: str,
+    progress: Progress,
+    processes: int = 1,
+) -> Written:
+    """`request` is asked for each user. On any failure, `path` stays as it was."""
+    write = writer_for(path)
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise InvalidInputError(f"{path} cannot be a file. Check the path, and create its folder.")
+    with closing(_Draft(deployment, request, path.parent)) as draft:
+        draft.fill(progress, processes)
+        with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+            partial = Path(folder) / "partial"
+
+            def write_out() -> None:
+                with partial.open("wb") as stream:
+                    write(draft.pages(), stream, request.explain)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+
+            for _ in range(TRIES_BESIDE_ERASURES):
+                draft.mend(rank_again=True)
+                write_out()
+                if draft.is_current():
+                    break
+            # No erasure is accepted while the lock is held.
+            with deployment.database.write(STALL_SECONDS) as db:
+                if not draft.is_current():
+                    draft.mend(rank_again=False)
+                    write_out()
+                audit.record(db, actor, "write everyone's lists", f"{draft.written.users} users")
+                partial.replace(path)
+    return draft.written
+
+
+class _Draft:
+    """The lists so far, a page of users a line."""
+
+    def __init__(self, deployment: Deployment, request: ListRequest, folder: Path) -> None:
+        self._deployment = deployment
+        self._request = request
+        self._folder = folder
+        self._file: IO[bytes] = BytesIO()
+        # The lists show every erasure up to this one.
+        self._revision = self._latest_erasure()
+        self._lists = OfflineLists(deployment)
+        self.written = Written()
+
+    def fill(self, progress: Progress, processes: int) -> None:
+        with closing(results_of(self._pages_to_rank(progress), processes)) as pages:
+            self._keep(pages)
+
+    def pages(self) -> Iterator[UserLists]:
+        self._file.seek(0)
+        return map(from_json, self._file)
+
+    def is_current(self) -> bool:
+        return self._latest_erasure() == self._revision
+
+    def mend(self, rank_again: bool) -> None:
+        """Take out the users and items that a later erasure or objection names.
+
+        Ranking again can load a release, which may need the write lock.
+        """
+        if (latest := self._latest_erasure()) == self._revision:
+            return
+        named = select(func.coalesce(subjects.c.owner, subjects.c.digest)).where(
+            subjects.c.erasure_revision > self._revision
+        )
+        with self._deployment.database.read() as db:
+            digests = set(db.scalars(named))
+        self._keep(self._mended(page, digests, rank_again) for page in self.pages())
+        self._revision = latest
+
+    def close(self) -> None:
+        self._file.close()
+        self._lists.close()
+
+    def _pages_to_rank(self, progress: Progress) -> Iterator[Callable[[], UserLists]]:
+        size = max(1, min(USERS_A_PAGE, ITEMS_A_PAGE // self._request.n))
+        last_key = done = 0
+        while True:
+            with self._deployment.database.read() as db:
+                following = _USERS.where(users.c.key > last_key).order_by(users.c.key)
+                page, total = db.execute(following.limit(size)).all(), read_state(db).users
+                user_ids = _one_id_a_person(db, page)
+            progress(done, max(total, done) if page else done)
+            if not page:
+                return
+            yield self._read(user_ids)
+            last_key, done = page[-1].key, done + len(page)
+
+    def _read(self, user_ids: list[str]) -> Callable[[], UserLists]:
+        rank = self._lists.read([replace(self._request, user_id=id_) for id_ in user_ids])
+        return lambda: [{"user_id": u, **each} for u, each in zip(user_ids, rank(), strict=True)]
+
+    def _mended(self, page: UserLists, digests: set[str], rank_again: bool) -> UserLists:
+        digest = self._deployment.keyring.digest
+        item_ids = set().union(*map(_items_in, page))
+        erased = {item_id for item_id in item_ids if digest("items", item_id) in digests}
+        named = {each["user_id"] for each in page if digest("users", each["user_id"]) in digests}
+        if not rank_again:
+            return [_without(erased, each) for each in page if each["user_id"] not in named]
+        named |= {each["user_id"] for each in page if _items_in(each) & erased}
+        if not named:
+            return page
+        with self._deployment.database.read() as db:
+            left = _one_id_a_person(db, db.execute(_USERS.where(among(users.c.id, named))).all())
+        return [*(each for each in page if each["user_id"] not in named), *self._read(left)()]
+
+    def _keep(self, pages: Iterable[UserLists]) -> None:
+        with ExitStack() as on_failure:
+            file, written = on_failure.enter_context(TemporaryFile(dir=self._folder)), Written()
+            for page in pages:
+                file.write(to_json(page) + b"\n")
+                written.users += len(page)
+                written.personal += sum(listed["source"] == "personal" for listed in page)
+                written.items += sum(len(listed["items"]) for listed in page)
+            on_failure.pop_all()
+        self._file.close()
+        self._file, self.written = file, written
+
+    def _latest_erasure(self) -> int:
+        with self._deployment.database.read() as db:
+            return db.scalar(select(func.max(erasures.c.revision))) or 0
+
+
+def _one_id_a_person(db: Connection, found: Sequence[Record]) -> list[str]:
+    persons = merged_persons_by_key(db, [user.key for user in found])
+    others = {each.key for person in persons for each in person.members if each != person.holder}
+    return [user.id for user in found if user.key not in others]
+
+
+def _items_in(listed: Any) -> set[str]:
+    reasons = (reason for item in listed["items"] for reason in item.get("because", ()))
+    return {item["item_id"] for item in (*listed["items"], *reasons)}
+
+
+def _without(erased: set[str], listed: Any) -> Any:
+    def kept(items: list[Any]) -> list[Any]:
+        return [
+            item | {"because": kept(item["because"])} if "because" in item else item
+            for item in items
+            if item["item_id"] not in erased
+        ]
+
+    return listed | {"items": kept(listed["items"])}

@@ -1,0 +1,118 @@
+import csv
+import json
+
+import pyarrow.parquet
+import pytest
+
+from app.formats import user_lists
+from app.services.lists import everyone
+from app.services.lists.recommend import ListRequest
+
+USERS = [f"user-{n}" for n in range(60)]
+
+
+@pytest.fixture(autouse=True)
+def small_pages(monkeypatch):
+    monkeypatch.setattr(everyone, "USERS_A_PAGE", 25)
+
+
+def lists_in(path):
+    lists = [json.loads(line) for line in path.read_text().splitlines()]
+    by_user = {listed.pop("user_id"): listed for listed in lists}
+    assert len(by_user) == len(lists)
+    return by_user
+
+
+def write(lab, path, progress=lambda done, of: None):
+    request = ListRequest(n=3, explain=True)
+    written = everyone.write_everyones_lists(lab.deployment, request, path, "test", progress, 2)
+    lists = lists_in(path)
+    assert written.users == len(lists)
+    return lists
+
+
+def test_every_format_holds_the_lists_that_the_route_gives(unlearnd, shop, tmp_path):
+    entries = [
+        {"item_id": f"item-{n}", "title": f'=A,"{n}"', "attributes": {"price": n}}
+        for n in range(40)
+    ]
+    shop.post("/v1/items", items=entries)
+    ask = {"n": 3, "explain": True, "filter": {"price": {"lte": 30}}}
+    expected = {user: shop.post("/v1/recommendations", user_id=user, **ask) for user in USERS}
+    for name in ("lists.jsonl", "lists.parquet", "lists.csv"):
+        flags = "-n", 3, "--explain", "--filter", json.dumps(ask["filter"])
+        done = unlearnd.json("recommend", "--all", "--output", name, *flags)
+        assert (done["users"], done["personal"], done["items"]) == (60, 60, 180)
+    assert lists_in(tmp_path / "lists.jsonl") == expected
+
+    rows = pyarrow.parquet.read_table(tmp_path / "lists.parquet").to_pylist()
+    assert len(rows) == 180
+    for row in rows:
+        item = expected[row["user_id"]]["items"][row["rank"] - 1]
+        assert row | item == row | {"because": item["because"]}
+        assert row["because"] == [reason["item_id"] for reason in item["because"]]
+    with (tmp_path / "lists.csv").open(newline="") as sheet:
+        for cells, row in zip(csv.DictReader(sheet), rows, strict=True):
+            written = {"title": f"'{row['title']}", "because": json.dumps(row["because"])}
+            assert cells == {name: str(cell) for name, cell in row.items()} | written
+    assert shop.get("/v1/audit")["items"][0]["target"] == "60 users"
+
+
+def test_whoever_is_erased_or_objects_during_the_run_is_not_in_it_as_before(trained, tmp_path):
+    lab, erased = trained, []
+    lab.post("/v1/merges", from_user_id="user-5", into_user_id="user-6")
+    lab.post("/v1/merges", from_user_id="user-7", into_user_id="new account")
+    lab.post("/v1/objections", user_ids=["user-8"])
+    lab.settle()
+
+    def erase_after_the_first_page(done, _):
+        if done and not erased:
+            erased.append(lab.items_for("user-2")[0])
+            lab.post("/v1/objections", user_ids=["user-1"])
+            lab.erase(user_ids=["user-0", "user-59"])
+            lab.post("/v1/erasures", item_ids=erased)
+
+    lists = write(lab, tmp_path / "lists.jsonl", erase_after_the_first_page)
+    assert set(USERS) ^ set(lists) == {"user-0", "user-59", "user-5", "user-7", "new account"}
+    assert json.dumps(erased[0]) not in json.dumps(lists)
+    assert {len(listed["items"]) for listed in lists.values()} == {3}
+    popular = {user for user, listed in lists.items() if listed["source"] == "popular"}
+    assert popular == {"user-1", "user-8"}
+    assert not any(item["because"] for user in popular for item in lists[user]["items"])
+
+
+def test_erasures_that_never_pause_do_not_keep_the_file_from_ending(shop, tmp_path, monkeypatch):
+    victims, item_id = USERS[: everyone.TRIES_BESIDE_ERASURES], shop.items_for("user-9")[0]
+    waiting = victims.copy()
+
+    def write_then_erase(*arguments):
+        json_lines(*arguments)
+        if waiting:
+            shop.post("/v1/erasures", user_ids=[waiting.pop()])
+            if not waiting:
+                shop.post("/v1/erasures", item_ids=[item_id])
+
+    json_lines = user_lists.writer_for(tmp_path / "lists.jsonl")
+    monkeypatch.setattr(everyone, "writer_for", lambda _: write_then_erase)
+    lists = write(shop, tmp_path / "lists.jsonl")
+    assert set(USERS) - set(lists) == set(victims)
+    assert json.dumps(item_id) not in json.dumps(lists)
+
+
+def test_a_failure_leaves_the_old_file_and_nothing_else(unlearnd, shop, tmp_path, monkeypatch):
+    def fill_the_disk(pages, stream, explained):
+        stream.write(b"user_id,rank")
+        raise OSError(28, "No space left on device")
+
+    (folder := tmp_path / "out").mkdir()
+    (old := folder / "lists.csv").write_text("yesterday")
+    to_old = "recommend", "--all", "--output", old
+    assert 'attribute "prize"' in unlearnd.error(*to_old, "--filter", '{"prize": {"lte": 1}}')
+    assert "reads the database itself" in unlearnd.error(*to_old, "--url", "http://127.0.0.1:1")
+    assert "take no user id" in unlearnd.error(*to_old, "user-1")
+    assert "go together" in unlearnd.error("recommend", "--all")
+    assert "must end in .csv" in unlearnd.error("recommend", "--all", "--output", "lists.xlsx")
+    assert "create its folder" in unlearnd.error("recommend", "--all", "--output", "no/lists.csv")
+    monkeypatch.setattr(everyone, "writer_for", lambda _: fill_the_disk)
+    assert "No space left" in unlearnd.error(*to_old)
+    assert (list(folder.iterdir()), old.read_text()) == ([old], "yesterday")

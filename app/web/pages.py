@@ -1,4 +1,4 @@
-"""The two pages and their files, which hold no data and need no key."""
+"""The pages and their files, which hold no data and need no key."""
 
 from pathlib import Path
 from urllib.parse import quote
@@ -32,6 +32,11 @@ async def home() -> RedirectResponse:
 @router.get("/dashboard")
 async def dashboard_page() -> FileResponse:
     return FileResponse(FOLDER / "dashboard.html", headers=POLICY)
+
+
+@router.get("/lists")
+async def lists_page() -> FileResponse:
+    return FileResponse(FOLDER / "lists.html", headers=POLICY)
 
 
 @router.get("/privacy")

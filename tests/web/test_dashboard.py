@@ -3,6 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from app.core.synthetic import synthetic_rows, with_times
+from app.services.admin.backtests import keep_backtest
+from app.services.training.backtest import backtest
+from app.services.training.rebuilds import RebuildOptions
 from app.services.work.worker import HANDLERS
 from tests.support.browser import (
     FORMULA,
@@ -328,3 +332,64 @@ def test_a_button_acts_once_however_it_is_pressed(served, board):
     rebuilds.mend()
     expect(board.locator("#rebuild-state")).to_contain_text("partitioning")
     assert (len(receipts.requests), len(rebuilds.requests)) == (1, 1)
+
+
+def test_the_last_backtest_is_shown(served, board):
+    expect(board.locator("#backtest")).to_contain_text("unlearnd backtest")
+    rows = with_times(synthetic_rows(60, 40, 700, seed=0), 1.7e9, seed=0)
+    outcome = backtest(rows, RebuildOptions(model="svd", shards=1))
+    keep_backtest(served.deployment, outcome)
+    skip_ahead(board, 3)
+    expect(board.locator("#backtest")).to_contain_text(f"svd has {outcome.gain:.2f} times")
+    last = board.locator("#backtest tr").last
+    expect(last).to_contain_text(f"{outcome.cuts[-1].at:%Y-%m-%d}")
+    expect(last).to_contain_text(f"{outcome.cuts[-1].model.ndcg:.4f}")
+
+
+def test_an_operator_tries_each_kind_of_list_with_no_user_id_in_an_address(served, page):
+    def expect_list(route, **body):
+        items = served.post(f"/v1/{route}", body | {"explain": True})["items"]
+        expect(page.locator("#listed strong bdi")).to_have_text([item["title"] for item in items])
+        return items
+
+    described = [
+        {"item_id": f"item-{n}", "categories": [SCRIPT], "attributes": {"price": n, "size": "42"}}
+        for n in range(30)
+    ]
+    served.post("/v1/items", items=described)
+    user, addresses = new_user(served, ["item-1", "item-2"]), []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.goto("/lists")
+    expect(page.locator("#signed-out")).to_be_visible()
+    sign_in(page)
+    page.get_by_role("link", name="Try lists").click()
+    page.get_by_label("Category").fill(SCRIPT)
+    button(page, "Show").click()
+    expect_list("trending", category=[SCRIPT])
+    button(page, "Next").click()
+    expect_list("trending", category=[SCRIPT], offset=10)
+
+    for name, operator, value in (("size", "is", "41|42"), ("prize", "≤", "20")):
+        button(page, "Add a filter").click()
+        page.get_by_label("Attribute").last.fill(name)
+        page.get_by_label("Operator").last.select_option(label=operator)
+        page.get_by_label("Value").last.fill(value)
+    show(page, user)
+    expect(page.locator("#problem")).to_contain_text('Did you mean "price"?')
+    page.get_by_label("Attribute").last.fill("price")
+    button(page, "Show").click()
+    body = {"user_id": user, "category": [SCRIPT], "filter": {"price": {"lte": 20}}}
+    best, *_ = expect_list("recommendations", **body)
+    expect(page.locator("#listed .because").first).to_contain_text(best["because"][0]["title"])
+    assert_usable(page)
+
+    button(page, f"Similar to {best['title']}").click()
+    expect_list("similar", item_id=best["item_id"], **body)
+    page.get_by_label("Find an item").fill("item-39")
+    page.get_by_label("Items found").get_by_role("button", name=IMAGE).click()
+    page.get_by_label("Variety").fill("2")
+    page.get_by_label("that share").fill("price")
+    page.keyboard.press("Enter")
+    expect_list("similar", item_id="item-39", variety={"by": "price", "max": 2}, **body)
+    expect(page.locator("#request")).to_contain_text('"max": 2')
+    assert not any(user in address for address in addresses)

@@ -308,6 +308,19 @@ def test_a_removed_item_is_not_recommended_here_and_the_page_says_where_it_may_b
     assert served.items_for(user)[0] == best["item_id"]
 
 
+def test_a_reason_is_removed_by_its_own_button(served, page):
+    user = new_user(served, ["item-1"])
+    served.add([(user, "item-2")], type="purchase")
+    visit(served, page, user)
+    bought = page.locator(".reason", has_text=f"Because you bought {IMAGE} 2")
+    used = page.locator(".reason", has_text=f"Because you used {IMAGE} 1")
+    bought.get_by_role("button").press("Enter")
+    agree_by_keyboard(page)
+    expect(page.locator("#held bdi")).to_have_text([f"{IMAGE} 1"])
+    expect(used).to_be_visible()
+    expect(bought).to_have_count(0)
+
+
 def test_search_minds_neither_accents_nor_punctuation(served, page):
     found_by = {
         "amelie": "Amélie",

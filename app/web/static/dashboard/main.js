@@ -51,10 +51,11 @@ refreshWith(async () => {
 async function look() {
   const jobFilter = byId("job-filter").value;
   const status = await service.json("v1/status");
-  const [unready, recent, jobs] = await Promise.all([
+  const [unready, recent, jobs, backtests] = await Promise.all([
     readUnreadiness(),
     service.json("v1/erasures"),
     service.json(jobFilter ? `v1/jobs?status=${jobFilter}` : "v1/jobs"),
+    service.json("v1/backtests?limit=1"),
   ]);
   await lookAtErasures(recent);
   showHealth(status, unready);
@@ -62,6 +63,7 @@ async function look() {
   fill("times", panels.times(recent.items));
   fill("shards", panels.shards(status));
   fill("jobs", panels.jobs(jobs.items, jobFilter));
+  fill("backtest", panels.backtest(backtests.items[0]));
   fill("releases", panels.releases(status.releases));
   fill("replicas", panels.replicas(status.replicas, status.model.release));
   fill("workers", panels.workers(status.workers));

@@ -108,6 +108,24 @@ export function jobs(listed, filter) {
   );
 }
 
+export function backtest(latest) {
+  if (!latest) return empty("Run ", code("unlearnd backtest"), " to see how well the model foresees what came next in your own events.");
+  const { model, cutoff, gain, cuts } = latest;
+  const figures = ({ ndcg, hit_rate: hits }) => [el("strong", {}, ndcg.toFixed(4)), el("small", {}, `${(hits * 100).toFixed(1)}% had a hit`)];
+  return [
+    el(
+      "p",
+      {},
+      gain !== null && [`On average, ${model} has `, el("strong", {}, `${gain.toFixed(2)} times`), ` the NDCG@${cutoff} of recent popularity. `],
+      el("span", { class: "muted" }, `Run on ${dayAndTime(latest.created_at)}.`),
+    ),
+    table(
+      ["Trained up to", "Users", ...cuts[0].lists.map(({ name }) => `NDCG@${cutoff}, ${name}`)],
+      cuts.map((cut) => [cut.day, number(cut.users), ...cut.lists.map(figures)]),
+    ),
+  ];
+}
+
 export function releases(listed) {
   if (!listed.length) return empty("The first training publishes one.");
   return table(

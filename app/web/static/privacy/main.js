@@ -1,10 +1,11 @@
 // The page on which one person sees, downloads and removes their data.
 
-import { agree, byId, el, fill, oneAtATime, save } from "../dom.js";
+import { agree, byId, fill, oneAtATime, save } from "../dom.js";
 import { saveReceipt } from "../receipts.js";
 import { poller } from "../service.js";
 import { heldList, nameOf } from "./held.js";
 import { showObjection } from "./objection.js";
+import { groupsOf } from "./recommended.js";
 import { isOpen, showRemovals } from "./removals.js";
 import { beginVisit, endVisit, service, visit } from "./visit.js";
 
@@ -91,7 +92,7 @@ function showRecommended({ items, source }) {
   const why = source === "personal" ? "Chosen from your activity below." : "These are simply popular, and not chosen for you.";
   const kinds = new Set(erasures.filter((erasure) => !erasure.nothing_held).map((erasure) => erasure.kind));
   fill("recommended-note", items.length ? why : "There is nothing to recommend at the moment.");
-  fill("recommended", items.map((item) => el("li", { dir: "auto" }, nameOf(item))));
+  fill("recommended", groupsOf(items, data.interactions, removeItem));
   if (kinds.has("users")) {
     fill("recommended-again", "Things that you used may be among them, because we no longer know that you did.");
   } else if (kinds.size) {

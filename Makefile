@@ -4,7 +4,7 @@ WORKERS ?= 2
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Recipes read it from the environment, so that a file name needs no quoting.
-export DATA
+export DATA CATALOGUE
 # Without cached bytecode, every process that a test starts compiles the app again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -18,7 +18,7 @@ CUDA := ^(nvidia-|cuda-|triton)
 .PHONY: demo check test lint install install-dev lock
 
 demo: install
-	exec .venv/bin/unlearnd demo --port $(PORT) $(if $(DATA),"$$DATA")
+	exec .venv/bin/unlearnd demo --port $(PORT) $(if $(DATA),"$$DATA") $(if $(CATALOGUE),--catalogue "$$CATALOGUE")
 
 check: lint
 	$(PYTEST) --quick -q -rfE -p no:schemathesis

@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from app.cli.console import note, opened
-from app.cli.data import import_with_progress, read_and_describe
+from app.cli.data import catalogue, import_with_progress, read_and_describe
 from app.cli.file_options import reads_a_file
 from app.cli.serving import Port
 from app.cli.training import train
@@ -37,14 +37,22 @@ def demo(
         Path | None,
         Argument(exists=True, dir_okay=False, help="Interactions.", show_default="synthetic"),
     ] = None,
+    items: Annotated[
+        Path | None,
+        Option("--catalogue", exists=True, dir_okay=False, help="The catalogue of FILE's items."),
+    ] = None,
     port: Port = 8000,
 ) -> None:
-    """Train, serve, erase one user and keep serving, in a temporary home of its own."""
+    """Train, serve, show the lists, erase one user and keep serving, in a temporary home."""
+    if items and not file:
+        raise InvalidInputError("--catalogue needs a file of interactions too.")
     port = _claimable(port)
     with _own_home():
         from app.services.training.assignment import read_assignment
 
         _fill(file, options)
+        if items:
+            catalogue(file=items)
         train()
         with opened() as deployment:
             _serve_with_tour(deployment, port, list(read_assignment(deployment)))
@@ -76,14 +84,20 @@ def _own_home() -> Iterator[None]:
 
 
 def _fill(file: Path | None, options: ReadOptions) -> None:
+    from app.cli.demo_shop import synthetic_catalogue
     from app.core.synthetic import synthetic_rows, with_times
     from app.formats.table_rows import table_of
+    from app.services.audit import COMMAND_LINE
+    from app.services.data.catalogue import update_catalogue
 
     if file:
         table = read_and_describe(file, options).table
     else:
         note("This data is synthetic. For your own, run `make demo DATA=file.csv`.")
-        table = table_of(with_times(synthetic_rows(**SYNTHETIC_SHAPE, seed=0), time.time(), seed=0))
+        rows, now = synthetic_rows(**SYNTHETIC_SHAPE, seed=0), time.time()
+        table = table_of(with_times(rows, now, seed=0))
+        with opened() as deployment:
+            update_catalogue(deployment, synthetic_catalogue(rows, now, seed=0), COMMAND_LINE)
     if not import_with_progress(table).accepted:
         raise InvalidInputError("The file holds no interactions to train on.")
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from threading import Event
 
 from app.cli.client import Document
+from app.cli.demo_lists import show_lists
 from app.cli.recommend import describe_list
 from app.cli.remote_client import RemoteClient, remote_client
 from app.cli.tables import printable, table
@@ -20,10 +21,11 @@ FAR_DOWN = 200
 
 
 def give_tour(settings: Settings, url: str, user_ids: Sequence[str], stopping: Event) -> None:
-    """Has the first user click, erases them, and links to the privacy page of the last."""
+    """Shows the first user a shop's lists and erases them, and links to the last one's page."""
     with remote_client(url, load_admin_key(settings)) as client:
         _await_readiness(client, stopping)
         _show_a_click(client, user_ids[0])
+        show_lists(client, user_ids[0], _say)
         _show_an_erasure(client, user_ids[0])
         link = client.call("POST", "/v1/privacy-links", json={"user_id": user_ids[-1]})
     key = "UNLEARND_ADMIN_KEY" if settings.admin_key else settings.home / "admin.key"
@@ -31,6 +33,7 @@ def give_tour(settings: Settings, url: str, user_ids: Sequence[str], stopping: E
         f"The privacy page of user {printable(user_ids[-1])}, by a short-lived link:\n"
         f"{link['url']}\n\n"
         f"Dashboard:   {url}/dashboard\n"
+        f"Try lists:   {url}/lists\n"
         f"API:         {url}/docs\n"
         f"Key is in:   {key}\n\n"
         "Still serving. Ctrl-C stops the demo and deletes its data."

@@ -48,7 +48,9 @@ def reads_a_file(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_flags(**arguments: Any) -> None:
-            options = ReadOptions(**{name: arguments.pop(name) for name in names})
+            options = ReadOptions(
+                **{name: arguments.pop(name) for name in names & arguments.keys()}
+            )
             command(options=options, **arguments)
 
         own = inspect.signature(command).parameters

@@ -1,12 +1,45 @@
+import json
 import re
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import httpx
 
+from tests.support.data import REPOSITORY
 from tests.support.servers import wait_until
-from tests.support.stack import Stack
+from tests.support.stack import SCRIPTS, Stack
+
+RECIPES = (REPOSITORY / "docs" / "recipes.md").read_text()
+
+
+def follow_the_recipes(stack, url, key_file):
+    """As the page has them. Each call must give a full list, the same by curl and in Python."""
+    shell, python = (
+        [code.replace("http://127.0.0.1:8000", url) for code in re.findall(block, RECIPES, re.S)]
+        for block in (r"```sh\n(.*?)```", r"```python\n(.*?)```")
+    )
+    environment = {
+        "PATH": f"{SCRIPTS}:{stack.environment['PATH']}",
+        "PYTHONPATH": stack.environment.get("PYTHONPATH", ""),
+        "KEY": key_file.read_text().strip(),
+        "UNLEARND_HOME": key_file.parent,
+    }
+
+    def run(*command):
+        return subprocess.check_output(command, text=True, env=environment, cwd=stack.folder)
+
+    *answers, summary = filter(None, run("bash", "-euc", "echo\n".join(shell)).splitlines())
+    assert "for 2,999 users" in summary
+    names = re.findall(r"^(\w+) = ask\(", "".join(python), re.M)
+    program = "".join(python) + f"print(json.dumps([{', '.join(names)}]))"
+    *mails, lists = run(SCRIPTS / "python", "-c", program).splitlines()
+    assert len(mails) == 2999
+    assert json.loads(lists) == [json.loads(answer)["items"] for answer in answers]
+    sizes = re.findall(r'(?:"n": |&n=)(\d+)', "".join(shell))
+    assert [len(items) for items in json.loads(lists)] == list(map(int, sizes))
+    assert all(item["because"] for item in json.loads(lists)[-1])
 
 
 def test_the_demo_erases_keeps_serving_and_leaves_a_real_deployment_alone(tmp_path):
@@ -19,6 +52,8 @@ def test_the_demo_erases_keeps_serving_and_leaves_a_real_deployment_alone(tmp_pa
         assert "synthetic" in shown
         assert re.search(r"u1 arrives\. Personal.*They click.*After.*u1\. Popular", shown, re.S)
         assert shown.count("the same") == 5
+        lists = re.findall(r"from /v1/(\w+):(?:\n  \w+ .* by \w+.*){3}", shown)
+        assert (len(lists), set(lists)) == (7, {"recommendations", "similar", "trending"})
 
         url = re.search(r"(http\S+)/dashboard", shown)[1]
         assert f"{url}/privacy#" in shown
@@ -26,6 +61,7 @@ def test_the_demo_erases_keeps_serving_and_leaves_a_real_deployment_alone(tmp_pa
         key = {"Authorization": f"Bearer {key_file.read_text().strip()}"}
         assert httpx.get(f"{url}/v1/model", headers=key, timeout=60).json()["users"] == 2999
         assert httpx.get(f"{url}/dashboard", timeout=60).is_success
+        follow_the_recipes(stack, url, key_file)
 
         demo.send_signal(signal.SIGINT)
         assert demo.wait() == 0, stack.log_text()

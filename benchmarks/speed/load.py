@@ -75,6 +75,22 @@ def latencies_while_erasing(
     return uvloop.run(both())
 
 
+def one_by_one(port: int, users: Sequence[str], n: int) -> tuple[list[list[str]], list[float]]:
+    """Each user's list and the seconds that it took, with no other request under way."""
+
+    async def ask() -> tuple[list[list[str]], list[float]]:
+        lists, took = [], []
+        async with _connection(port) as call:
+            for user in users:
+                started = time.perf_counter()
+                body = await call("GET", f"{OURS}?user_id={user}&n={n}")
+                took.append(time.perf_counter() - started)
+                lists.append([item["item_id"] for item in json.loads(body)["items"]])
+        return lists, took
+
+    return uvloop.run(ask())
+
+
 def post_erasures(port: int, victims: Iterator[str], clients: int) -> None:
     """Each user in a request of their own."""
 

@@ -38,7 +38,7 @@ def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def stages(*columns: tuple[str, dict[str, float]]) -> None:
-    heading("stage, median ms", *(name for name, _ in columns))
-    for stage in columns[0][1]:
+def stages(*columns: tuple[str, dict[str, float]], title: str = "stage, median ms") -> None:
+    heading(title, *(name for name, _ in columns))
+    for stage in dict.fromkeys(stage for _, seconds in columns for stage in seconds):
         row(stage, *(f"{seconds.get(stage, 0) * 1000:.0f}" for _, seconds in columns))

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Protocol
 
 import psutil
 
@@ -19,6 +20,7 @@ from tests.support.servers import wait_until
 from tests.support.stack import Stack, stack_in
 
 BURST_CLIENTS = 8
+MOST_USERS_A_TURN = 20_000
 
 
 @contextmanager
@@ -31,8 +33,16 @@ def imported(dataset: Dataset, mode: str, work: Path) -> Iterator[tuple[Stack, f
         yield stack, time.perf_counter() - started
 
 
+class HasUsers(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def shuffled_users(self) -> list[str]: ...
+
+
 class Service:
-    def __init__(self, stack: Stack, dataset: Dataset, model: str) -> None:
+    def __init__(self, stack: Stack, dataset: HasUsers, model: str) -> None:
+        self.dataset = dataset
         self._model = model
         self._stack = stack
         self._server = stack.start()
@@ -45,21 +55,23 @@ class Service:
         # An erasure on the empty service ends only when the worker is up.
         self._server.erase(user_ids=["nobody"])
 
-    def train(self, shards: int | None = None) -> float:
+    def train(self, shards: int | None = None, partition: str = "obc") -> float:
         started = time.perf_counter()
-        asked = self._client.post("/v1/rebuilds", json={"shards": shards, "model": self._model})
+        options = {"shards": shards, "model": self._model, "partition": partition}
+        asked = self._client.post("/v1/rebuilds", json=options)
         location = asked.headers["location"]
 
         def is_served() -> bool:
             rebuild = self._client.get(location).json()
             assert rebuild["status"] != "failed", rebuild
-            time.sleep(0.05)
+            time.sleep(max(0.05, (time.perf_counter() - started) / 200))
             return rebuild["status"] in ("finishing", "completed")
 
-        wait_until(is_served, 1800)
+        wait_until(is_served, 3600)
         wait_until(lambda: self._client.get("/v1/model").json()["generation"] == asked.json()["id"])
         seconds = time.perf_counter() - started
         wait_until(lambda: self._client.get(location).json()["status"] == "completed", 600)
+        self.shards = self._client.get(location).json()["shards"]
         return seconds
 
     def erase_one(self) -> float:
@@ -89,8 +101,8 @@ class Service:
         self._client.post(path, json=body).raise_for_status()
 
     def users_to_ask_for(self) -> Sequence[str]:
-        """Every user, in a new order each time."""
-        return self._shuffler.sample(self._users, len(self._users))
+        """Every user, or more than a turn can ask for, in a new order each time."""
+        return self._shuffler.sample(self._users, min(len(self._users), MOST_USERS_A_TURN))
 
     def stage_seconds(self, **wanted: str) -> dict[str, float]:
         """The median of each stage of the latest jobs."""
@@ -101,15 +113,29 @@ class Service:
                 stages[f"{job['kind']}: {stage}"].append(seconds)
         return {stage: median(seconds) for stage, seconds in stages.items()}
 
+    def rebuild_seconds(self) -> dict[str, float]:
+        """Each stage of the rebuilds so far, summed over their jobs."""
+        stages: dict[str, float] = defaultdict(float)
+        wanted = {"cause": "rebuild", "status": "completed", "limit": 100}
+        while True:
+            page = self._client.get("/v1/jobs", params=wanted).json()
+            for job in page["items"]:
+                for stage, seconds in job["timings"].items():
+                    if stage != "queue":
+                        stages[f"{job['kind']}: {stage}"] += seconds
+            if not page["next"]:
+                return dict(sorted(stages.items()))
+            wanted["before"] = page["next"]
+
     def peak_gigabytes(self) -> tuple[float, float]:
         """The most that the replica and the worker have ever held."""
         replica = self._server.process.pid
         others = [*self._stack.processes, *psutil.Process(replica).children()]
         (worker,) = {process.pid for process in others} - {replica}
-        return _peak_gigabytes(replica), _peak_gigabytes(worker)
+        return peak_gigabytes(replica), peak_gigabytes(worker)
 
 
-def _peak_gigabytes(pid: int) -> float:
+def peak_gigabytes(pid: int) -> float:
     return (
         int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e9
     )

@@ -1,0 +1,34 @@
+"""NDCG of the lists that the service gives over HTTP."""
+
+import numpy as np
+
+from app.core.metrics import user_metrics
+from app.core.pipeline import sample_users
+from benchmarks.scale.tiles import Tiles
+from benchmarks.speed import load
+
+
+def ndcg_by_user(tiles: Tiles, port: int, sampled: int, cutoff: int) -> np.ndarray:
+    """The same users whatever the number of copies, each asked for in the next copy in turn."""
+    train, test = tiles.original.train, tiles.original.test
+    user_at = {user: position for position, user in enumerate(train.user_ids)}
+    item_at = {item: position for position, item in enumerate(train.item_ids)}
+    test = test.of_users(np.array([user in user_at for user in test.user_ids]))
+    test = sample_users(test, sampled, seed=0)
+    copies = np.arange(len(test.user_ids)) % tiles.copies
+    asked = tiles.user_in(copies, np.array([user_at[user] for user in test.user_ids]))
+
+    def in_copy(item: str, copy: int) -> str:
+        return str(tiles.item_in(copy, item_at[item])) if item in item_at else f"untrained {item}"
+
+    relevant = [
+        [in_copy(item, copy) for item in test.history(user)] for user, copy in enumerate(copies)
+    ]
+    lists, _ = load.one_by_one(port, asked.astype(str), cutoff)
+    return user_metrics(lists, relevant, cutoff).ndcg
+
+
+def standard_error(ours: np.ndarray, reference: np.ndarray) -> float:
+    """Of the ratio of the means, which pairs the users."""
+    residuals = ours - ours.mean() / reference.mean() * reference
+    return float(residuals.std() / np.sqrt(len(ours)) / reference.mean())

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from app.api.fields import Text
+from app.api.periods import Start
 from app.errors import InvalidInputError
 
 
@@ -17,3 +18,7 @@ def checked(shape: Any, value: object, name: str) -> Any:
 
 def check_text(name: str, *values: str | None) -> None:
     checked(list[Text | None], values, name)
+
+
+def time_of_request(text: str | None) -> str | None:
+    return None if text is None else str(checked(Start, text, "--requested-at").isoformat())

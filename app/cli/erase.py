@@ -19,6 +19,10 @@ from app.runtime.plurals import counted
 
 Ids = Annotated[list[str] | None, Argument(help="User ids, or item ids with --items.")]
 Items = Annotated[bool, Option("--items", help="The ids are of items, not of users.")]
+RequestedAt = Annotated[
+    str | None,
+    Option(metavar="TIME", help="When the person asked, such as 2026-01-31. By default, now."),
+]
 
 # Several erasures together are as far along as the first of these that any of them is.
 STATUSES = ("failed", "pending", "in_progress", "completed")
@@ -40,19 +44,21 @@ def erase(
     reference: Annotated[
         str | None, Option(help="Your ticket number. Kept for ever, so it must not name anyone.")
     ] = None,
+    requested_at: RequestedAt = None,
     url: Url = None,
     key: Key = None,
     as_json: Json = False,
 ) -> None:
     """Erase users or items, and retrain the shards that held them."""
-    from app.cli.checks import check_text
+    from app.cli.checks import check_text, time_of_request
 
     chosen = _choose_ids(ids, file, items, options)
     check_text("An id", *chosen)
     check_text("--reference", reference)
     field, noun = ("item_ids", "item") if items else ("user_ids", "user")
+    about = {"reference": reference, "requested_at": time_of_request(requested_at)}
     bodies = [
-        {field: chosen[start : start + MAX_BATCH], "reference": reference}
+        {field: chosen[start : start + MAX_BATCH], **about}
         for start in range(0, len(chosen), MAX_BATCH)
     ]
     with connected(url, key) as client:

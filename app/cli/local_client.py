@@ -28,7 +28,7 @@ class LocalClient:
 
     def erase(self, body: Mapping[str, Any]) -> Document:
         subjects = Subjects.of_users_or_items(body.get("user_ids"), body.get("item_ids"))
-        request = accept.ErasureRequest(subjects, body.get("reference"))
+        request = accept.ErasureRequest(subjects, body.get("reference"), _requested_at(body))
         if body.get("dry_run"):
             return accept.dry_run(self._deployment, request).model_dump(mode="json")
         similar = similar_ids(self._deployment, subjects)
@@ -49,6 +49,7 @@ class LocalClient:
         request = accept.ErasureRequest(
             Subjects.of("users", body["user_ids"]),
             body["reference"],
+            _requested_at(body),
             stance="withdrawal" if withdraw else "objection",
         )
         return accept.erase(self._deployment, request, COMMAND_LINE).model_dump(mode="json")
@@ -77,3 +78,8 @@ class LocalClient:
     def report(self, query: Mapping[str, Any]) -> Document:
         period = Period(query.get("from"), query.get("to"))
         return make_report(self._deployment, period, query["deadline_days"]).model_dump(mode="json")
+
+
+def _requested_at(body: Mapping[str, Any]) -> float | None:
+    given = body.get("requested_at")
+    return datetime.fromisoformat(given).timestamp() if given else None

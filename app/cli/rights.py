@@ -9,6 +9,7 @@ from typer import Argument, Option
 from app.cli.client import Document
 from app.cli.connection import Key, Url, connected
 from app.cli.console import Json, note, show
+from app.cli.erase import RequestedAt
 from app.cli.tables import printable
 from app.config.limits import MAX_BATCH
 from app.errors import InvalidInputError
@@ -63,19 +64,21 @@ def object_to_profiling(
     wait: Wait = False,
     timeout: Timeout = 3600,
     reference: Reference = None,
+    requested_at: RequestedAt = None,
     url: Url = None,
     key: Key = None,
     as_json: Json = False,
 ) -> None:
     """Record that users object to profiling: keep their events, and retrain without them."""
-    from app.cli.checks import check_text
+    from app.cli.checks import check_text, time_of_request
 
     check_text("An id", *ids)
     check_text("--reference", reference)
     if len(ids) > MAX_BATCH:
         raise InvalidInputError(f"Give at most {MAX_BATCH:,} ids at a time.")
+    body = {"user_ids": ids, "reference": reference, "requested_at": time_of_request(requested_at)}
     with connected(url, key) as client:
-        request = client.take_stance({"user_ids": ids, "reference": reference}, withdraw)
+        request = client.take_stance(body, withdraw)
         note(f"Accepted {request['kind']} {request['id']}.")
         if wait:
             request |= client.await_erasure(request["id"], timeout)

@@ -1,6 +1,9 @@
 def test_the_report_as_a_page_as_csv_and_as_json(unlearnd, shop):
     late = shop.erase(user_ids=["user-1"], requested_at="2020-01-31T23:00:00Z", reference="\x1b[2J")
-    waiting = shop.post("/v1/erasures", user_ids=["user-2"], requested_at="2019-12-01")
+    (waiting,) = unlearnd.json("erase", "user-2", "--requested-at", "2019-12-01")["erasures"]
+    objection = unlearnd.json("object", "user-3", "--requested-at", "2020-02-01T01:00+01:00")
+    assert objection["requested_at"] == "2020-02-01T00:00:00Z"
+    assert "2026-01-31" in unlearnd.error("erase", "user-4", "--requested-at", "20200131")
     period = ("report", "--from", "2020-01-01", "--to", "2020-01-31")
 
     page = unlearnd.run(*period).out

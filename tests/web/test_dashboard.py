@@ -165,6 +165,8 @@ def test_a_reader_makes_saves_and_prints_a_report_and_finds_erasures_by_date(ser
     page.get_by_label("until", exact=True).fill("2020-01-31")
     button(page, "Search").press("Enter")
     expect(page.locator("#erasures .id")).to_have_text([late["id"]])
+    search(page, "User", "late")
+    assert late["id"] in downloaded(page, page.get_by_role("button", name="Proof for this user"))
     assert_usable(page)
     page.emulate_media(media="print")
     expect(page.locator("#erasures")).to_be_hidden()

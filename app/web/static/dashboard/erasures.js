@@ -2,7 +2,7 @@
 
 import { byId, el, empty, fill } from "../dom.js";
 import { count, day, dayAndTime, duration, number } from "../format.js";
-import { saveReceipt, stagesOf } from "../receipts.js";
+import { saveProof, saveReceipt, stagesOf } from "../receipts.js";
 import { action, change, refresh, service } from "./actions.js";
 import { cause, code, state, table, took } from "./panels.js";
 
@@ -26,7 +26,11 @@ function buttons(erasure) {
     return el("button", { id: `${word}-${id}`, title: text, "aria-label": `${text} ${id.slice(0, 8)}`, onclick }, word);
   };
   if (status === "failed") return button("Retry", () => change(`v1/erasures/${id}/retry`, {}));
-  return stagesOf(erasure).map((stage) => button(RECEIPTS[stage], () => saveReceipt(service, "v1/erasures", id, stage)));
+  const { user_id } = view.filters;
+  return [
+    stagesOf(erasure).map((stage) => button(RECEIPTS[stage], () => saveReceipt(service, "v1/erasures", id, stage))),
+    user_id && status === "completed" && button("Proof for this user", () => saveProof(service, "v1/erasures", id, { user_id })),
+  ];
 }
 
 function about({ kind, subjects, cutoff }) {

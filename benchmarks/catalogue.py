@@ -13,6 +13,8 @@ from app.core.recipe import TRAINER_VERSIONS, Recipe
 from app.runtime.logs import configure_logging
 from benchmarks import catalogue_quality as quality
 from benchmarks import catalogue_speed as speed
+from benchmarks import everyones_lists
+from benchmarks.scale.tiles import Original, Tiles
 from benchmarks.speed import report
 from tests.support.data import DATA
 
@@ -25,11 +27,11 @@ def row(what: str, figures: str, ratio: float, least: float = 0, most: float = 0
 
 
 def speed_rows(options: argparse.Namespace) -> list[bool]:
-    dataset = speed.tiled_gowalla(options.data, options.work, options.copies)
+    tiles = Tiles(Original.read(options.data / "gowalla", shrink=1), options.copies)
     rates = speed.requests_a_second(
-        dataset, options.model, options.mode, options.work, options.rounds
+        tiles, options.model, options.mode, options.work, options.rounds
     )
-    plain, size = rates[speed.PLAIN], f"{dataset.matrix.shape[1]:,} items"
+    plain, size = rates[speed.PLAIN], f"{speed.items_of(tiles):,} items"
 
     def time_row(name: str, most: float = 0) -> bool:
         figures = f"{1000 / rates[name]:.2f} ms over {1000 / plain:.2f} ms"
@@ -62,7 +64,18 @@ def new_item_rows(options: argparse.Namespace) -> list[bool]:
     ]
 
 
-PARTS = {"speed": speed_rows, "similar": similar_rows, "new": new_item_rows}
+def everyone_rows(options: argparse.Namespace) -> list[bool]:
+    _, route, _, file, _ = everyones_lists.users_a_second("amazon-beauty", options)
+    figures = f"{file:,.0f} over {route:,.0f} of the route"
+    return [row("Everyone's lists, users a second", figures, file / route, everyones_lists.TARGET)]
+
+
+PARTS = {
+    "speed": speed_rows,
+    "similar": similar_rows,
+    "new": new_item_rows,
+    "everyone": everyone_rows,
+}
 
 
 def main() -> int:

@@ -5,18 +5,14 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
 from pathlib import Path
 from statistics import median
 from urllib.parse import quote
 
-import pyarrow as pa
-import pyarrow.csv
-
+from benchmarks.scale.tiles import Tiles
 from benchmarks.speed import load
 from benchmarks.speed.datasets import Dataset
 from benchmarks.speed.service import Service, imported
-from tests.support.splits import csv_file
 
 CATEGORIES = 100
 CHANGES_A_SECOND = 100
@@ -35,19 +31,8 @@ SINGLY = f"{CHANGES_A_SECOND} changes a second, one a request"
 WITH_NEW = "a tenth as many new items"
 
 
-def tiled_gowalla(data: Path, work: Path, copies: int) -> Dataset:
-    """Each copy has ids of its own, and 40,981 items."""
-    path = work / f"gowalla-{copies}-copies.csv"
-    if not path.exists():
-        one = pyarrow.csv.read_csv(csv_file(data / "gowalla", "train"))
-        columns = {name: one[name].to_numpy() for name in ("user_id", "item_id")}
-        tiles = [
-            pa.table({name: ids + copy * (ids.max() + 1) for name, ids in columns.items()})
-            for copy in range(copies)
-        ]
-        pyarrow.csv.write_csv(pa.concat_tables(tiles), partial := path.with_suffix(".partial"))
-        partial.rename(path)
-    return Dataset(f"gowalla × {copies}", path, shards=None)
+def items_of(tiles: Tiles) -> int:
+    return tiles.copies * len(tiles.original.train.item_ids)
 
 
 def synthetic_entry(item: int, draw: random.Random) -> dict[str, object]:
@@ -66,12 +51,16 @@ def synthetic_entry(item: int, draw: random.Random) -> dict[str, object]:
     }
 
 
-def requests_a_second(dataset: Dataset, model: str, mode: str, work: Path, rounds: int) -> dict:
+def requests_a_second(
+    tiles: Tiles, model: str, mode: str, work: Path, rounds: int
+) -> dict[str, float]:
     """The median under each condition. They take turns, so that a slow minute hits all."""
-    draw, items = random.Random(0), dataset.matrix.shape[1]
+    draw, items = random.Random(0), items_of(tiles)
     rates = defaultdict(list)
-    with imported(dataset, mode, work) as (stack, _):
-        service = Service(stack, dataset, model)
+    tiles.write(path := work / "catalogue-rows.parquet")
+    with imported(Dataset(tiles.name, path, shards=None), mode, work) as (stack, _):
+        path.unlink()
+        service = Service(stack, tiles, model)
         service.train()
 
         def add(first: int, stop: int) -> None:
@@ -106,6 +95,6 @@ def requests_a_second(dataset: Dataset, model: str, mode: str, work: Path, round
 
 
 def _changes(draw: random.Random, items: int, at_once: int) -> Iterator[str]:
-    for _ in count():
+    while True:
         entries = [synthetic_entry(draw.randrange(items), draw) for _ in range(at_once)]
         yield json.dumps({"items": [e | {"available": draw.random() > 0.1} for e in entries]})

@@ -1,5 +1,6 @@
 """`unlearnd recommend --all` against the HTTP route, in users a second, on one deployment."""
 
+import argparse
 import sys
 import time
 from statistics import median
@@ -25,21 +26,26 @@ def main() -> int:
     )
     ratios = []
     for name in options.sets:
-        dataset = Dataset(name, csv_file(options.data / name, "train"), shards=None)
-        with imported(dataset, options.mode, options.work) as (stack, _):
-            service = Service(stack, dataset, options.model)
-            service.train()
-            rounds = []
-            for _ in range(options.rounds):
-                asked = service.users_to_ask_for()
-                route = load.requests_a_second(service.port, asked, HTTP_SECONDS)
-                alone, _ = _rates(stack, len(asked), "--processes", 1)
-                rounds.append((route, alone, *_rates(stack, len(asked))))
-        route, alone, file, whole = map(median, zip(*rounds, strict=True))
-        ratios.append(file / route)
-        rates = (f"{rate:,.0f}: {rate / route:.1f}×" for rate in (alone, file, whole))
-        report.row(name, f"{len(asked):,}", f"{route:,.0f}", *rates)
+        users, route, *files = users_a_second(name, options)
+        ratios.append(files[1] / route)
+        rates = (f"{rate:,.0f}: {rate / route:.1f}×" for rate in files)
+        report.row(name, f"{users:,}", f"{route:,.0f}", *rates)
     return int(min(ratios) < TARGET)
+
+
+def users_a_second(name: str, options: argparse.Namespace) -> tuple[float, ...]:
+    """The users, and the medians of the route, one process, all processes and the whole command."""
+    dataset = Dataset(name, csv_file(options.data / name, "train"), shards=None)
+    with imported(dataset, options.mode, options.work) as (stack, _):
+        service = Service(stack, dataset, options.model)
+        service.train()
+        rounds = []
+        for _ in range(options.rounds):
+            asked = service.users_to_ask_for()
+            route = load.requests_a_second(service.port, asked, HTTP_SECONDS)
+            alone, _ = _rates(stack, len(asked), "--processes", 1)
+            rounds.append((route, alone, *_rates(stack, len(asked))))
+    return len(asked), *map(median, zip(*rounds, strict=True))
 
 
 def _rates(stack: Stack, users: int, *flags: object) -> tuple[float, float]:

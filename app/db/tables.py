@@ -110,6 +110,8 @@ catalogue = Table(
     Column("categories", Text),
     Column("attributes", Text),
     Column("published_at", Double),
+    # Null for the entries from before it was kept.
+    Column("added_at", Double),
 )
 
 # Which entries each recent `catalogue_version` changed or erased, so that replicas read only those.

@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.add_column("catalogue", sa.Column("categories", sa.Text()))
     op.add_column("catalogue", sa.Column("attributes", sa.Text()))
     op.add_column("catalogue", sa.Column("published_at", sa.Double()))
+    op.add_column("catalogue", sa.Column("added_at", sa.Double()))
     op.create_table(
         "catalogue_changes",
         sa.Column("version", sa.BigInteger(), autoincrement=False, nullable=False),

@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from app.config.limits import MAX_ATTRIBUTES, MAX_BATCH
 from app.db.catalogue_entries import ENTRIES
 from app.db.catalogue_log import log_change
 from app.db.identities import add_missing, find_keys
-from app.db.sql import among, among_given, is_sqlite, upsert
+from app.db.sql import among, among_given, now
 from app.db.state import Record
 from app.db.tables import catalogue, items
 from app.errors import InvalidInputError
@@ -25,6 +25,8 @@ from app.services.paging import Page, newest_first
 _CHANGE = TypeAdapter(Change)
 _BLANK = dict.fromkeys(("title", "categories", "attributes", "published_at")) | {"available": True}
 _STORED = select(catalogue).where(among_given(catalogue.c.item_key, "keys"))
+_INSERT = catalogue.insert()
+_UPDATE = catalogue.update().where(catalogue.c.item_key == bindparam("key"))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -108,12 +110,13 @@ def _write(deployment: Deployment, changes: Sequence[Change], actor: str, replac
         stored = {entry.item_key: entry._asdict() for entry in found}
         keys |= add_missing(db, items, ids, keys)
         entries: dict[int, dict[str, Any]] = {}
+        fresh = _BLANK | {"added_at": now(db)}
         for change in kept:
             key = keys[change.item_id]
-            before = None if replace else entries.get(key) or stored.get(key)
-            entries[key] = _changed(before or {"item_key": key, **_BLANK}, change)
+            before = entries.get(key) or stored.get(key) or {"item_key": key, **fresh}
+            entries[key] = _changed(before | _BLANK if replace else before, change)
         # A feed that is sent every hour is mostly the same, and should cost replicas nothing.
-        _store(db, [entry for key, entry in entries.items() if entry != stored.get(key)])
+        _store(db, [entry for key, entry in entries.items() if entry != stored.get(key)], stored)
         if entries:
             audit.record(db, actor, "update catalogue", f"{len(entries)} items")
     return len(kept)
@@ -145,10 +148,11 @@ def _as_json(values: Collection[Any]) -> str | None:
     return to_json(values).decode() if values else None
 
 
-def _store(db: Connection, entries: list[dict[str, Any]]) -> None:
-    if not entries:
-        return
-    insert = upsert(is_sqlite(db), catalogue)
-    replaced = {name: insert.excluded[name] for name in _BLANK}
-    db.execute(insert.on_conflict_do_update(index_elements=["item_key"], set_=replaced), entries)
-    log_change(db, [entry["item_key"] for entry in entries])
+def _store(db: Connection, entries: list[dict[str, Any]], stored: Collection[int]) -> None:
+    """Not an upsert, which SQLAlchemy would compile for every request."""
+    if added := [entry for entry in entries if entry["item_key"] not in stored]:
+        db.execute(_INSERT, added)
+    if changed := [entry for entry in entries if entry["item_key"] in stored]:
+        db.execute(_UPDATE, [{"key": e["item_key"]} | {n: e[n] for n in _BLANK} for e in changed])
+    if entries:
+        log_change(db, [entry["item_key"] for entry in entries])

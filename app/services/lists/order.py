@@ -23,7 +23,7 @@ BEST_PLACE = 5
 STEEPNESS = 2.2
 SPACING = 6
 # How many rows are looked at, and how many kept: of new items, and of all for a list by likeness.
-NEW_REACH, NEW_KEPT = 2_000, 50
+NEW_REACH, NEW_KEPT = 600, 30
 ALL_REACH, ALL_KEPT = 20_000, 1_000
 
 
@@ -134,7 +134,11 @@ class Lister:
         return passed & placement.shown.take(positions) if placement.hides else passed
 
     def _admits_rows(self, rows: Indices) -> Mask:
-        return ~np.isin(self._entries.keys.data.take(rows), self._barred) & self._matcher(rows)
+        keys, barred = self._entries.keys.data.take(rows), self._barred
+        passed = self._matcher(rows)
+        if len(barred):
+            passed &= barred.take(barred.searchsorted(keys), mode="clip") != keys
+        return passed
 
     def _admits_new(self, rows: Indices) -> Mask:
         return self._placement.are_new(rows) & self._admits_rows(rows)
@@ -147,7 +151,7 @@ class Lister:
     @cached_property
     def _barred(self) -> Keys:
         seen = self._seen.disliked if self._query.include_seen else self._seen.keys
-        return np.concatenate([seen, keys_of(self._query.exclude)])
+        return np.sort(np.concatenate([seen, keys_of(self._query.exclude)]))
 
     @cached_property
     def _candidates(self) -> Indices | None:

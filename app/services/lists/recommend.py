@@ -76,14 +76,13 @@ class ListRequest:
             raise InvalidInputError(
                 "A list of similar items needs an item, and no other takes one."
             )
-        if (self.explain or self.variety) and self.n > MAX_DETAILED_N:
+        if self.explain and self.n > MAX_DETAILED_N:
+            raise InvalidInputError(f"With explain, n may be {MAX_DETAILED_N:,} at most.")
+        deepest = min(MAX_VARIED_PAGES * self.n, MAX_DETAILED_N)
+        if self.variety and (self.offset % self.n or self.offset + self.n > deepest):
             raise InvalidInputError(
-                f"With explain or variety, n may be {MAX_DETAILED_N:,} at most."
-            )
-        if self.variety and (self.offset % self.n or self.offset >= MAX_VARIED_PAGES * self.n):
-            raise InvalidInputError(
-                "With variety, offset must be a multiple of n, and within the first"
-                f" {MAX_VARIED_PAGES} pages."
+                "With variety, offset must be a multiple of n, and the page must end within"
+                f" {MAX_VARIED_PAGES} pages and {MAX_DETAILED_N:,} items."
             )
 
     @property

@@ -1,5 +1,6 @@
 """Arrays that one thread appends to while others read, and ranges of them."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from app.core.rows import Indices
 
-GROWTH = 1.25
+GROWTH = 2
 
 
 class Growing:
@@ -20,13 +21,19 @@ class Growing:
         added = np.asarray(values, self.data.dtype)
         start, end = len(self.data), len(self.data) + len(added)
         if end > len(self._room):
-            self._room = np.empty(int(end * GROWTH), self.data.dtype)
+            self._room = mapped(end * GROWTH, self.data.dtype)
             self._room[:start] = self.data
         self._room[start:end] = added
         self.data = self._room[:end]
 
     def pad(self, length: int) -> None:
         self.append(np.zeros(max(length - len(self.data), 0), self.data.dtype))
+
+
+def mapped(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Its pages cost nothing until written, and go back to the system with it, unlike malloc's."""
+    pages = mmap.mmap(-1, max(length * dtype.itemsize, 1), mmap.MAP_PRIVATE)
+    return np.frombuffer(pages, dtype, length)
 
 
 def spans(starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:

@@ -24,7 +24,7 @@ BLANK = 0
 VALUES_COMPARED = 64
 # More than one filter can name.
 COLUMNS_KEPT = 24
-ROWS_A_STEP = 100_000
+ROWS_A_STEP = 20_000
 
 
 class Entries:
@@ -33,8 +33,9 @@ class Entries:
     def __init__(self) -> None:
         self.rows = 1
         self.keys = Growing(np.zeros(1, np.uint64))
-        self.item_keys = Growing(np.zeros(1, np.int64))
-        self.published = Growing(np.full(1, -np.inf))
+        self._item_keys = Growing(np.zeros(1, np.int64))
+        # When each was published, or else added.
+        self._since = Growing(np.zeros(1))
         self.available = Growing(np.ones(1, np.bool_))
         self.alive = Growing(np.zeros(1, np.bool_))
         # In the order in which they stopped being alive.
@@ -79,9 +80,9 @@ class Entries:
         self._values.append(values)
         self._fields.append(fields)
         self.keys.append(keys_of(entry.id for entry in stored))
-        self.item_keys.append([entry.item_key for entry in stored])
-        self.published.append(
-            [-np.inf if e.published_at is None else e.published_at for e in stored]
+        self._item_keys.append([entry.item_key for entry in stored])
+        self._since.append(
+            [(e.added_at or 0) if e.published_at is None else e.published_at for e in stored]
         )
         self.available.append([entry.available for entry in stored])
         self._enliven()
@@ -97,8 +98,8 @@ class Entries:
         twin, (rows,) = Entries(), kept.nonzero()
         twin._field_of = self._field_of.copy()
         twin.keys.append(self.keys.data[rows])
-        twin.item_keys.append(self.item_keys.data[rows])
-        twin.published.append(self.published.data[rows])
+        twin._item_keys.append(self._item_keys.data[rows])
+        twin._since.append(self._since.data[rows])
         twin.available.append(self.available.data[rows])
         (twin._text,) = _kept_ranges(kept, self._text_ends, twin._text_ends, self._text)
         twin._values, twin._fields = _kept_ranges(
@@ -150,8 +151,12 @@ class Entries:
         return values.take(kept), owners.take(kept)
 
     def newest_first(self, rows: Indices) -> tuple[Any, Any]:
-        """Keys for `lexsort`. Not by row, which differs from one replica to the next."""
-        return -self.item_keys.data[rows], -self.published.data[rows]
+        """Keys for `lexsort`.
+
+        Not by row, which differs between replicas, nor by the database's key, which could tell of
+        an erased person's event.
+        """
+        return self.keys.data[rows], -self._since.data[rows]
 
     def _texts(self, rows: Indices) -> Iterable[str]:
         ends = self._text_ends.data
@@ -162,7 +167,7 @@ class Entries:
         """Index the rows that were appended, and retire those that they replace."""
         while self.rows < len(self.keys.data):
             rows = np.arange(self.rows, min(self.rows + ROWS_A_STEP, len(self.keys.data)))
-            item_keys = self.item_keys.data[rows]
+            item_keys = self._item_keys.data[rows]
             self.alive.append(np.ones(len(rows), np.bool_))
             self.rows += len(rows)
             self._count_uses(rows, 1)
@@ -250,8 +255,13 @@ class TermIndex:
 def _kept_ranges(kept: Mask, ends: Growing, new_ends: Growing, *arrays: Growing) -> list[Growing]:
     lengths = np.diff(ends.data[: len(kept) + 1])
     new_ends.append(lengths[kept].cumsum())
-    chosen = kept.repeat(lengths)
-    return [Growing(array.data[: len(chosen)][chosen]) for array in arrays]
+    copies = [Growing(array.data[:0].copy()) for array in arrays]
+    for first in range(0, len(kept), ROWS_A_STEP):
+        some, start = slice(first, first + ROWS_A_STEP), ends.data[first]
+        chosen = kept[some].repeat(lengths[some])
+        for array, twin in zip(arrays, copies, strict=True):
+            twin.append(array.data[start : start + len(chosen)][chosen])
+    return copies
 
 
 def _described(entry: Record) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """Where the catalogue's entries are in one release, and which are new to it."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.core.items import Items, Mask
 from app.core.rows import Indices
 from app.serving.catalogue.arrays import Growing
 from app.serving.catalogue.entries import BLANK, ROWS_A_STEP, Entries, TermIndex
+from app.serving.catalogue.postings import search_order
 
 
 class Placement:
@@ -73,8 +72,10 @@ class Placement:
 
 
 def _rows_at(entries: Entries, items: Items) -> Indices:
-    (living,) = entries.alive.data.nonzero()
-    if not len(living):
-        return np.zeros(len(items), np.int64)
-    found = pc.index_in(pa.array(items.keys), pa.array(entries.keys.data[living]))
-    return np.append(living, BLANK).take(np.asarray(found.fill_null(-1)))
+    row_at = np.full(len(items), BLANK)
+    if entries.living:
+        order = search_order(items.keys)
+        for start in range(0, len(order), ROWS_A_STEP):
+            positions = order[start : start + ROWS_A_STEP]
+            row_at[positions] = entries.find(items.keys.take(positions))
+    return row_at

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.core.items import Keys
 from app.core.rows import Indices
-from app.serving.catalogue.arrays import spans
+from app.serving.catalogue.arrays import mapped, spans
 
 # An addition costs a pass over this many at most, and rarely one over all.
 RECENT = 32_768
@@ -20,7 +20,7 @@ class Postings:
 
     def add(self, hashes: Keys, rows: Indices) -> None:
         old, recent = self._runs
-        recent = _merged(recent, np.sort(hashes << _HALF | rows.astype(np.uint64)))
+        recent = _merged(recent, _packed(hashes, rows))
         self._runs = (
             (old, recent) if len(recent) < RECENT else (_merged(old, recent), old[:0].copy())
         )
@@ -41,6 +41,17 @@ class Postings:
         return np.concatenate(rows), np.concatenate(owners)
 
 
+def search_order(hashes: Keys) -> Indices:
+    """Very many are looked up several times faster in this order."""
+    return (_packed(hashes, np.arange(len(hashes))) & _ROW).view(np.int64)
+
+
+def _packed(hashes: Keys, rows: Indices) -> Keys:
+    packed = hashes << _HALF | rows.astype(np.uint64)
+    packed.sort()
+    return packed
+
+
 def _ranges(run: Keys, hashes: Keys) -> tuple[Indices, Indices]:
     lowest = hashes << _HALF
     starts = run.searchsorted(lowest)
@@ -48,7 +59,8 @@ def _ranges(run: Keys, hashes: Keys) -> tuple[Indices, Indices]:
 
 
 def _merged(first: Keys, second: Keys) -> Keys:
-    both = np.concatenate([first, second])
+    both: Keys = mapped(len(first) + len(second), first.dtype)
+    np.concatenate([first, second], out=both)
     # Timsort, which merges two sorted runs in one pass.
     both.sort(kind="stable")
     return both

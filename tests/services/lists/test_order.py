@@ -84,3 +84,14 @@ def test_no_list_holds_what_is_hidden_disliked_or_erased_from_that_moment(traine
     trained.train()
     assert ids(trained, TRENDING, {}).count("newer") == 1
     assert "newer" in ids(trained, TRENDING, {"n": 10, "category": ["kind-1"]})
+
+
+def test_new_items_are_in_no_order_that_an_erased_person_caused(templates, tmp_path):
+    def listed(home, pairs):
+        with templates.copy("sqlite", tmp_path / home, trained=True) as lab:
+            lab.add(pairs)
+            lab.post("/v1/items", items=[{"item_id": item_id} for item_id in NEW])
+            lab.erase(user_ids=["ana"])
+            return ids(lab, TRENDING, {"candidates": NEW})
+
+    assert listed("met", [("ana", "new-7")]) == listed("never met", [("ana", "other")])

@@ -119,6 +119,8 @@ def test_a_damaged_key_change_is_noticed_and_repaired(sqlite_lab):
     replace_key(sqlite_lab)
     name = ledger.entry_name(1)
     content = deployment.ledger.read(name)
+    # The first release fails on this. Or it would skip the change, and sign with the old key.
+    assert json.loads(content)["lifts"] is None
     seed = json.loads(content)["key_changes"][0]["seed"]
     damaged = content.replace(seed.encode(), seed[::-1].encode())
     with pytest.raises(ConflictError, match="damaged"):

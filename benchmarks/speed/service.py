@@ -83,6 +83,16 @@ class Service:
         assert erasure["before"]["digest"] != erasure["after"]["digest"], erasure
         return seconds
 
+    def expire(self, before: float) -> tuple[float, int]:
+        """The seconds from the POST until it is `completed`, and the rows that it deleted."""
+        started, patient = time.perf_counter(), {"params": {"wait": 100}, "timeout": 3600}
+        answer = self._client.post("/v1/expiries", json={"before": before}, **patient)
+        expiry = answer.raise_for_status().json()
+        while expiry["status"] != "completed":
+            assert expiry["status"] != "failed", expiry
+            expiry = self._client.get(answer.headers["location"], **patient).json()
+        return time.perf_counter() - started, expiry["rows_deleted"]
+
     def erase_burst(self, count: int) -> float:
         """Each user in a request of their own, from the first POST until all are `completed`."""
 

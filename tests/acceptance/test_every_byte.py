@@ -118,6 +118,8 @@ def mention_everywhere(client, user):
     client.post("/v1/erasures", content=f'{{"user_ids": ["{user}"')
     client.post("/v1/erasures", json={"user_ids": [user], "reference": f"for {user}"})
     client.post("/v1/erasures", json={"user_ids": [user], "dry_run": True})
+    client.post("/v1/merges", json={"from_user_id": user, "into_user_id": user})
+    client.post("/v1/objections", json={"user_ids": [user], "reference": f"for {user}"})
 
 
 @pytest.mark.parametrize("mode", [Embedded, Production])
@@ -126,6 +128,13 @@ def test_no_byte_of_an_erased_id_is_left_where_a_service_can_clear_it(mode, tmp_
     users, items = ([f"mark-{draw.getrandbits(64):016x}" for _ in range(n)] for n in (20_000, 200))
     erased_users, erased_items = draw.sample(users, 5_000), items[:20]
     erased = {*erased_users, *erased_items}
+    # Of the erased users, some expire instead, and some are only named by an id of their own.
+    named, visitors, expiring = (
+        erased_users[:4_000],
+        erased_users[4_000:4_020],
+        erased_users[4_020:],
+    )
+    users = sorted(set(users) - set(expiring))
 
     with ExitStack() as resources:
         folder = tmp_path / "stack"
@@ -161,6 +170,11 @@ def test_no_byte_of_an_erased_id_is_left_where_a_service_can_clear_it(mode, tmp_
             for dated, kind in enumerate(("view", "purchase")):
                 when = 1.7e9 + dated * 1e6
                 post("/v1/interactions", events(pairs[dated::2], timestamp=when, type=kind))
+        post("/v1/interactions", events([(u, items[-1]) for u in expiring], timestamp=1.6e9))
+        for visitor, account in zip(visitors, named, strict=False):
+            post("/v1/merges", {"from_user_id": visitor, "into_user_id": account})
+        post("/v1/objections", {"user_ids": [*named[10:500], *expiring[:100]]})
+        post("/v1/objections/withdraw", {"user_ids": named[400:500]})
         for stock in (1, 2):
             post("/v1/items", {"items": [described(item, stock) for item in items]})
         rebuild()
@@ -171,10 +185,13 @@ def test_no_byte_of_an_erased_id_is_left_where_a_service_can_clear_it(mode, tmp_
         before.pop("SQLite's WAL", None)
         assert before == {"models": 20, **dict.fromkeys({"tables", *raw}, len(erased))}
 
-        for start in range(0, len(erased_users), 1_000):
-            batch = erased_users[start : start + 1_000]
+        expiry = post("/v1/expiries", {"before": 1.65e9})
+        for start in range(0, len(named), 1_000):
+            batch = named[start : start + 1_000]
             post("/v1/erasures", {"user_ids": batch}, **{"Idempotency-Key": f"erase-{batch[0]}"})
         server.erase(item_ids=erased_items)
+        waited = server.client.get(f"/v1/erasures/{expiry['id']}", params={"wait": 100})
+        assert waited.json()["status"] == "completed"
         mention_everywhere(server.client, erased_users[0])
         post("/v1/interactions", events([(erased_users[0], erased_items[0])]))
         completed = search()

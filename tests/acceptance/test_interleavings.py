@@ -70,6 +70,10 @@ def rows_of(rows):
     return Rows.from_codes(*ids, *codes, Events(np.array(stamps, np.int64), types, TYPES))
 
 
+def as_trained(holder_of):
+    return frozenset(row._replace(user=holder) for row, holder in holder_of.items())
+
+
 @lru_cache(maxsize=64)
 def shard_digest(rows, recipe):
     return model_file.digest_of(model_file.pack(train_sub_model(rows_of(rows), recipe)))
@@ -95,9 +99,16 @@ class Deployment(RuleBasedStateMachine):
         )
         self.paused = []
         self.files = {}
-        # The account. Only revision numbers and memberships are taken from the database.
+        # The account. Only revisions, memberships and the stored ids are taken from the database.
         self.rows = set()
         self.erased_by = {}
+        # By request, the rows that no model may hold once it has completed.
+        self.promised = {}
+        self.account_of = {}
+        self.objectors = set()
+        self.expired_before = -inf
+        # (revision, whose each user's rows count as from then on, if not their own)
+        self.holders = [(0, {})]
         self.shard_of = {}
         self.cutoffs = {}
         self.erased_at = {}
@@ -107,6 +118,7 @@ class Deployment(RuleBasedStateMachine):
     @initialize(trained=st.sampled_from([True, True, False]), user=USERS)
     def start(self, trained, user):
         self.send(PAIRS[::2], None)
+        self.send([("newcomer", "novelty")], round(time.time()) - 4 * 86_400)
         for days_ago in range(4):
             self.send(PAIRS[1::2][days_ago::4], round(time.time()) - 60 - days_ago * 86_400)
         self.lab.post("/v1/rebuilds", shards=2)
@@ -137,7 +149,9 @@ class Deployment(RuleBasedStateMachine):
 
     @rule(ids=st.lists(USERS, min_size=1, max_size=2, unique=True))
     def erase_users(self, ids):
-        self.erase(ids, lambda row: row.user in ids, user_ids=ids)
+        everyone = self.ids_of(*ids)
+        self.erase(everyone, lambda row: row.user in everyone, user_ids=ids)
+        self.account_of = {u: a for u, a in self.account_of.items() if u not in everyone}
 
     @rule(item=ITEMS)
     def erase_item(self, item):
@@ -146,7 +160,47 @@ class Deployment(RuleBasedStateMachine):
     @rule(pairs=SOME_PAIRS)
     def erase_interactions(self, pairs):
         named = [{"user_id": user, "item_id": item} for user, item in pairs]
-        self.erase(pairs, lambda row: row[:2] in pairs, interactions=named)
+        stored = {(id_, item) for user, item in pairs for id_ in self.stored_ids_of(user)}
+        meant = {(id_, item) for user, item in pairs for id_ in self.ids_of(user)}
+        self.erase({*pairs, *stored}, lambda row: row[:2] in meant, interactions=named)
+
+    @rule(days=st.integers(1, 3))
+    def expire(self, days):
+        cutoff = round(time.time()) - days * 86_400
+        self.expired_before = max(self.expired_before, cutoff)
+        expiry = self.lab.post("/v1/expiries", before=cutoff, confirm=True)
+        self.remove(expiry, lambda row: (row.timestamp or inf) < cutoff)
+
+    @rule(user=USERS)
+    def object_or_withdraw(self, user):
+        everyone = self.ids_of(user)
+        if self.objectors.isdisjoint(everyone):
+            self.note_objection(self.lab.post("/v1/objections", user_ids=[user])["id"], everyone)
+            return
+        self.lab.post("/v1/objections/withdraw", user_ids=[user])
+        self.objectors -= everyone
+        own = {row for row in self.remaining() if row.user in everyone}
+        self.promised = {id_: rows - own for id_, rows in self.promised.items()}
+        self.note_holders()
+
+    @rule(pair=st.lists(USERS, min_size=2, max_size=2, unique=True))
+    def merge(self, pair):
+        moving, account = (self.account_of.get(user, user) for user in pair)
+        everyone = self.ids_of(*pair)
+        refused = moving != account and (
+            moving != pair[0] or any(self.cutoffs.get(user) == inf for user in everyone)
+        )
+        body = {"from_user_id": pair[0], "into_user_id": pair[1]}
+        answer = self.lab.client.post("/v1/merges", json=body)
+        assert answer.status_code == (409 if refused else 200)
+        if refused:
+            return
+        self.account_of |= dict.fromkeys(everyone, account)
+        objection = answer.json()["objection"]
+        assert bool(objection) == (0 < len(everyone & self.objectors) < len(everyone))
+        if objection:
+            self.note_objection(objection, everyone)
+        self.note_holders()
 
     @rule(users=st.booleans())
     def lift(self, users):
@@ -201,7 +255,7 @@ class Deployment(RuleBasedStateMachine):
         self.note_memberships()
         self.erased_are_strangers()
         with self.lab.database.read() as db:
-            statuses = db.execute(select(erasures.c.revision, erasures.c.status)).all()
+            statuses = db.execute(select(erasures.c.id, erasures.c.status)).all()
             registered = {file.name: file for file in db.execute(select(files))}
             running = set(
                 db.execute(select(jobs.c.id, jobs.c.attempts).where(jobs.c.status == "running"))
@@ -211,15 +265,18 @@ class Deployment(RuleBasedStateMachine):
         self.late |= {
             (job.job.id, job.job.attempts) for job in self.paused if job.at == "upload"
         } - running
-        completed = {revision for revision, status in statuses if status == "completed"}
-        gone = {row for row, revision in self.erased_by.items() if revision in completed}
+        completed = {id_ for id_, status in statuses if status == "completed"}
+        gone = set().union(*(self.promised.get(id_, ()) for id_ in completed))
         self.no_file_holds(gone, registered)
         if served := self.lab.replica.served():
             self.is_exact(served.manifest, gone, quiet=len(completed) == len(statuses))
 
     def erased_are_strangers(self):
         banned = {id_ for id_, cutoff in self.cutoffs.items() if cutoff == inf}
-        asks = [ListRequest(user, n=99) for user in ["stranger", "user-20", *sorted(banned)]]
+        asks = [
+            ListRequest(user, n=99)
+            for user in ["stranger", "user-20", *sorted(banned | self.objectors)]
+        ]
         stranger, regular, *erased = self.lab.ask_together(asks)
         assert all(answer == stranger for answer in erased)
         assert not banned & {item["item_id"] for item in stranger["items"] + regular["items"]}
@@ -230,15 +287,13 @@ class Deployment(RuleBasedStateMachine):
         late = self.late & {(job.job.id, job.job.attempts) for job in self.paused}
         for file in map(self.files.get, self.lab.deployment.models.names()):
             if file and file.shard is not None and (file.job, file.attempt) not in late:
-                assert not gone & self.rows_at(file.generation, file.shard, file.revision)
+                assert gone.isdisjoint(self.rows_at(file.generation, file.shard, file.revision))
 
     def is_exact(self, manifest, gone, quiet):
-        shards = tuple(
-            self.rows_at(manifest.generation, entry.shard, entry.revision)
-            for entry in manifest.shards
-        )
+        held = [self.rows_at(manifest.generation, e.shard, e.revision) for e in manifest.shards]
+        assert all(map(gone.isdisjoint, held))
+        shards = tuple(map(as_trained, held))
         for entry, rows in zip(manifest.shards, shards, strict=True):
-            assert not gone & rows
             assert entry.digest == shard_digest(rows, manifest.recipe)
         # An open erasure may already have deleted rows that the combiner would have read.
         if quiet:
@@ -253,7 +308,7 @@ class Deployment(RuleBasedStateMachine):
             assert self.lab.get("/v1/status")["open_erasures"] == 0
             manifest = self.lab.replica.served().manifest
             shards = self.is_exact(manifest, set(self.erased_by), quiet=True)
-            assert frozenset().union(*shards) == self.remaining()
+            assert frozenset().union(*shards) == as_trained(self.counting(self.revision()))
             in_use = {entry.file for entry in (*manifest.shards, manifest.combiner)}
             assert set(self.lab.deployment.models.names()) == in_use
 
@@ -261,35 +316,84 @@ class Deployment(RuleBasedStateMachine):
         def passes(subject):
             return subject not in self.cutoffs or (timestamp or -inf) > self.cutoffs[subject]
 
-        accepted = {pair for pair in pairs if all(map(passes, (*pair, pair)))}
+        def event_of(user, *rest):
+            return (self.account_of.get(user, user), *rest)
+
+        accepted = {
+            (user, item)
+            for user, item in pairs
+            if (timestamp or inf) >= self.expired_before
+            and passes(user)
+            and passes(item)
+            and all(passes((id_, item)) for id_ in (user, *self.stored_ids_of(user)))
+        }
         counted = self.lab.add(pairs, timestamp=timestamp, type=kind)
         assert counted["accepted"] == len(accepted) == len(pairs) - counted["suppressed"]
-        new = {(*pair, timestamp, kind) for pair in accepted} - {r[:4] for r in self.remaining()}
+        new = {event_of(*pair, timestamp, kind) for pair in accepted}
+        new -= {event_of(*row[:4]) for row in self.remaining()}
         assert counted["stored"] == len(new)
         # Not the arrival that was stored: only its order may count.
         revision, arrived = self.revision(), time.time()
         self.rows |= {Row(*event, revision, arrived) for event in new}
         self.sent.append((pairs, timestamp, kind))
+        self.note_holders()
 
     def erase(self, subjects, concerns, **body):
-        self.lab.post("/v1/erasures", body)
-        self.erased_by |= dict.fromkeys(filter(concerns, self.remaining()), self.revision())
+        self.remove(self.lab.post("/v1/erasures", body), concerns)
         for subject in subjects:
             self.erased_at[subject] = at = time.time()
             self.cutoffs[subject] = at if "interactions" in body else inf
+
+    def remove(self, request, concerns):
+        """It also answers for rows that an open expiry has deleted before it."""
+        self.promised[request["id"]] = set(filter(concerns, self.rows))
+        self.erased_by |= dict.fromkeys(filter(concerns, self.remaining()), self.revision())
         for job in self.paused:
             self.seen[job.job.kind, job.at] += 1
+
+    def note_objection(self, objection_id, everyone):
+        self.objectors |= everyone
+        self.promised[objection_id] = {row for row in self.rows if row.user in everyone}
+        self.note_holders()
+
+    def ids_of(self, *user_ids):
+        accounts = {self.account_of.get(user, user) for user in user_ids}
+        return {*user_ids, *(u for u, account in self.account_of.items() if account in accounts)}
+
+    def stored_ids_of(self, user):
+        """Oldest first. Of an id that was never merged, none."""
+        if user not in self.account_of:
+            return []
+        with self.lab.database.read() as db:
+            stored = select(users.c.id).where(users.c.id.in_(self.ids_of(user))).order_by("key")
+            return db.scalars(stored).all()
+
+    def note_holders(self):
+        holders = {}
+        for user, account in self.account_of.items():
+            stored = self.stored_ids_of(user)
+            holders[user] = account if account in stored else next(iter(stored), None)
+        self.holders.append((self.revision(), holders | dict.fromkeys(self.objectors)))
 
     def remaining(self):
         return self.rows - self.erased_by.keys()
 
     def rows_at(self, generation, shard, revision):
-        return frozenset(
-            row
+        return {
+            row: holder
+            for row, holder in self.counting(revision).items()
+            if self.shard_of.get((generation, row, holder)) == shard
+        }
+
+    def counting(self, revision):
+        """Each row that counts at this revision, with the user for whom it does."""
+        holders = next(holders for since, holders in reversed(self.holders) if since <= revision)
+        return {
+            row: holder
             for row in self.rows
             if row.revision <= revision < self.erased_by.get(row, inf)
-            and self.shard_of.get((generation, row)) == shard
-        )
+            and (holder := holders.get(row.user, row.user))
+        }
 
     def note_memberships(self):
         placed = select(users.c.id, memberships.c.generation, memberships.c.shard).join(
@@ -297,10 +401,11 @@ class Deployment(RuleBasedStateMachine):
         )
         held_by = defaultdict(list)
         for row in self.remaining():
-            held_by[row.user].append(row)
+            held_by[self.account_of.get(row.user, row.user)].append(row)
         with self.lab.database.read() as db:
             for user, generation, shard in db.execute(placed):
-                self.shard_of |= {(generation, row): shard for row in held_by[user]}
+                own = held_by[self.account_of.get(user, user)]
+                self.shard_of |= {(generation, row, user): shard for row in own}
 
     def revision(self):
         with self.lab.database.read() as db:

@@ -2,14 +2,14 @@
 
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 
 import httpx
 import psycopg
 
 from app.artifacts.owned import OWNER_FILE
-from tests.support.data import synthetic_pairs, write_pairs
+from tests.support.data import events, synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
 from tests.support.own_postgres import OwnPostgres
 from tests.support.servers import RedisServer, wait_until
@@ -38,20 +38,32 @@ class Cluster:
         self.replicas = [stack.serve(), stack.serve()]
         self.clients = [replica.client for replica in self.replicas]
         self._turns = cycle(self.clients)
+        self._moments = count(1)
         stack.run("train", "--shards", SHARDS)
         self.wait_until_ready()
 
-    def insist(self, method, path, expected=(200, 202), **request):
-        """Try the replicas in turn until one answers, as a careful client does."""
+    def insist(self, method, path, expected=(200, 202), done_despite=None, **request):
+        """Try the replicas in turn until one answers, as a careful client does.
+
+        A 503 whose words hold `done_despite` counts as an answer.
+        """
 
         def attempt():
             with suppress(httpx.TransportError):
                 answer = next(self._turns).request(method, path, timeout=5, **request)
                 assert answer.status_code in (*expected, 503), answer.text
-                return answer.status_code != 503 and answer
+                done = done_despite and done_despite in answer.text
+                return (answer.status_code != 503 or done) and answer
             return None
 
         return wait_until(attempt, PATIENCE_SECONDS, what=f"an answer to {path}").json()
+
+    def expire_one_event(self):
+        """It is older than any other, and later than the last that expired."""
+        moment = next(self._moments)
+        sent = events([(self.users[-1], f"expired-{moment}")], timestamp=moment)
+        self.insist("POST", "/v1/interactions", json=sent)
+        self.insist("POST", "/v1/expiries", json={"before": moment + 1})
 
     def query(self, sql, *parameters):
         with psycopg.connect(self.postgres.url) as db:

@@ -178,6 +178,8 @@ class Injector:
         stack = self.cluster.stack
         stack.set_trap(number, kind=kind, stage=stage, event=edge)
         erase()
+        if kind == "expire":
+            self.cluster.expire_one_event()
         if kind in REBUILD_JOBS:
             # 409 says that one is under way, and the trap may have missed it.
             wait_until(

@@ -21,6 +21,9 @@ SETTINGS = {"log_level": "debug", "concurrency": 1, "refresh_seconds": 5, "retry
 REQUEST_PAUSE_SECONDS = 0.05
 ERASURE_PAUSE_SECONDS = 0.1
 CALM_SECONDS = 0.5
+ERASING = "kind IN ('users', 'items', 'interactions')"
+# What comes just before an erasure, in turn.
+PRELUDES = ("expiry", None, "merge", None, "objection", None, None, "withdrawal", None, None, None)
 
 
 def fault_run(folder, erasures, faults, seed, lease, progress=lambda line: None):
@@ -74,11 +77,15 @@ def fault_run(folder, erasures, faults, seed, lease, progress=lambda line: None)
 
 
 def broken_promises(report, erasures):
+    requests = erasures + sum(report["other_requests"].values())
     promises = {
         "every erasure completed": report["erasures"] == {"completed": erasures},
-        "every erasure has a receipt": report["receipts"] == erasures,
-        "every erasure is in the ledger": report["erasures_in_ledger"] == erasures,
-        "no erased row or item remains": report["erased_items_left"] == 0,
+        "every other request completed": set(report["other_requests"]) == {"completed"},
+        "every request has a receipt": report["receipts"] == requests,
+        "every request is in the ledger": report["requests_in_ledger"] == requests,
+        "every merge is in the ledger, or erased": report["merges_unlogged"] == 0,
+        "every objection holds": report["objectors"] == report["objections_standing"],
+        "no erased or expired row or item remains": report["erased_items_left"] == 0,
         "no accepted event was lost": report["events_accepted"] and not report["events_lost"],
         "no answer came from an older release": report["stale_answers"] == 0,
         "99% of requests outside faults got 200": report["outside_faults"]["share_200"] >= 0.99,
@@ -98,13 +105,29 @@ def _erasure(number, chance):
         {"item_ids": [item]},
         {"interactions": [{"user_id": user, "item_id": item}]},
     ]
-    return {**chance.choices(kinds, weights=(8, 1, 1))[0], "reference": f"ticket-{number}"}
+    named = chance.choices(kinds, weights=(8, 1, 1))[0]
+    return number, {**named, "reference": f"ticket-{number}"}
 
 
 def _submit(cluster, requests):
-    for body in requests:
-        headers = {"Idempotency-Key": body["reference"]}
-        cluster.insist("POST", "/v1/erasures", json=body, headers=headers)
+    def post(path, body):
+        headers = {"Idempotency-Key": f"{path} {body['reference']}"}
+        cluster.insist("POST", path, json=body, headers=headers)
+
+    for number, body in requests:
+        user, prelude = f"user-{number}", PRELUDES[number % len(PRELUDES)]
+        objector = {"user_ids": [user], "reference": body["reference"]}
+        if prelude == "expiry":
+            cluster.expire_one_event()
+        elif prelude == "merge":
+            pair = {"from_user_id": user, "into_user_id": f"account-{number}"}
+            cluster.insist("POST", "/v1/merges", json=pair, done_despite="The ids are merged")
+            body = body | {"user_ids": [f"account-{number}"]} if "user_ids" in body else body
+        elif prelude:
+            post("/v1/objections", objector)
+        if prelude == "withdrawal":
+            post("/v1/objections/withdraw", objector)
+        post("/v1/erasures", body)
         time.sleep(ERASURE_PAUSE_SECONDS)
 
 
@@ -125,12 +148,18 @@ def _stages(cluster):
 
 
 def _erasure_figures(cluster):
-    took = cluster.query("SELECT completed_at - accepted_at FROM erasures")
+    took = cluster.query(f"SELECT completed_at - accepted_at FROM erasures WHERE {ERASING}")
     ((receipts,),) = cluster.query("SELECT count(*) FROM receipts WHERE stage = 'erased'")
     entries = (json.loads(path.read_bytes()) for path in cluster.ledger.glob("*.json"))
+    by_status = "SELECT status, count(*) FROM erasures WHERE {} GROUP BY status"
+    by_kind = dict(cluster.query("SELECT kind, count(*) FROM erasures GROUP BY kind"))
     return {
-        "erasures_in_ledger": sum(len(entry["erasures"]) for entry in entries),
-        "erasures": dict(cluster.query("SELECT status, count(*) FROM erasures GROUP BY status")),
+        "requests_in_ledger": sum(len(entry["erasures"]) for entry in entries),
+        "erasures": dict(cluster.query(by_status.format(ERASING))),
+        "other_requests": dict(cluster.query(by_status.format(f"NOT {ERASING}"))),
+        "merges_unlogged": len(cluster.query("SELECT 1 FROM merges WHERE unlogged")),
+        "objectors": len(cluster.query("SELECT 1 FROM objections")),
+        "objections_standing": by_kind.get("objection", 0) - by_kind.get("withdrawal", 0),
         "erasure_seconds": {"median": round(np.median(took), 2), "most": round(np.max(took), 2)},
         "receipts": receipts,
     }
@@ -197,7 +226,7 @@ def _final_state(cluster, traffic):
     return {
         "events_accepted": len(traffic.accepted),
         "events_lost": len(traffic.accepted - set(stored)),
-        "erased_items_left": sum(item.startswith("rare-") for item in known),
+        "erased_items_left": sum(item.startswith(("rare-", "expired-")) for item in known),
         "orphaned_files": orphaned,
         "processes_lost": sum(process.poll() is not None for process in processes),
         "verify": json.loads(output.read_text())["verdict"],

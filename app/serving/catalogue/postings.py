@@ -47,7 +47,7 @@ def search_order(hashes: Keys) -> Indices:
 
 
 def _packed(hashes: Keys, rows: Indices) -> Keys:
-    packed = hashes << _HALF | rows.astype(np.uint64)
+    packed: Keys = hashes << _HALF | rows.astype(np.uint64)
     packed.sort()
     return packed
 

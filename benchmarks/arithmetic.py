@@ -8,6 +8,7 @@ from time import process_time
 import numpy as np
 
 from app.core.combine import fit_combiner
+from app.core.combine.over_ensemble import OverEnsemble
 from app.core.ensemble import Ensemble
 from app.core.partition import partition
 from app.core.probes import probe_users
@@ -48,7 +49,7 @@ def measure(rows: Rows, recipe: Recipe) -> list[str]:
         times.append(process_time())
         weights = fit_combiner(ensemble, probes, assignment[is_probe], recipe)
         times.append(process_time())
-        ranker = Ranker(ensemble, weights, recipe)
+        ranker = Ranker(OverEnsemble(ensemble, weights, recipe), recipe)
         stages.append(np.diff([*times, process_time()]))
 
     queries = [Query(rows.history(user), int(assignment[user]), 10) for user in range(QUERIES)]

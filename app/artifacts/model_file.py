@@ -2,27 +2,24 @@
 
 import platform
 from functools import cache
-from hashlib import sha256
 
 import numpy as np
-import safetensors.torch
+import safetensors.numpy
 import torch
 from safetensors import SafetensorError
 
 from app.artifacts.store import Store
+from app.core.arrays import WEIGHT_PREFIX, Arrays, decode_ids, digest_arrays, encode_ids
 from app.core.manifest import FileEntry
 from app.core.models.base import Weights
 from app.core.recipe import Recipe
 from app.core.submodel import SubModel
 from app.errors import NewerFormatError
 
-WEIGHT_PREFIX = "weights."
-
 
 def pack(sub_model: SubModel) -> Weights:
-    item_ids = "\0".join((*sub_model.item_ids, "")).encode()
     return {
-        "item_ids": torch.from_numpy(np.frombuffer(item_ids, np.uint8).copy()),
+        "item_ids": torch.from_numpy(encode_ids(sub_model.item_ids)),
         "counts": sub_model.counts,
         **{WEIGHT_PREFIX + name: tensor for name, tensor in sub_model.weights.items()},
     }
@@ -30,7 +27,7 @@ def pack(sub_model: SubModel) -> Weights:
 
 def unpack(tensors: Weights) -> SubModel:
     return SubModel(
-        item_ids=tuple(tensors["item_ids"].numpy().tobytes().decode().split("\0")[:-1]),
+        item_ids=decode_ids(tensors["item_ids"].numpy()),
         counts=tensors["counts"],
         weights={
             name.removeprefix(WEIGHT_PREFIX): tensor
@@ -40,34 +37,48 @@ def unpack(tensors: Weights) -> SubModel:
     )
 
 
+def arrays_of(tensors: Weights) -> Arrays:
+    return {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
+
+
+def tensors_of(arrays: Arrays) -> Weights:
+    """Copies, aligned as trained tensors are. BLAS may round differently on other alignments."""
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
 def digest_of(tensors: Weights) -> str:
-    """Of the tensors and not the file's bytes, which another safetensors may lay out otherwise."""
-    digest = sha256()
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}\n".encode())
-        digest.update(tensor.contiguous().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+    return digest_arrays(arrays_of(tensors)).hex()
 
 
 def encode(tensors: Weights) -> bytes:
-    return safetensors.torch.save(tensors)
+    return encode_arrays(arrays_of(tensors))
+
+
+def encode_arrays(arrays: Arrays) -> bytes:
+    # The library takes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save({name: np.require(a, None, "C") for name, a in arrays.items()})
+
+
+def checked(content: bytes | None, digest: str) -> Arrays | None:
+    """None if there is no file, or it has another digest."""
+    try:
+        arrays = safetensors.numpy.load(content or b"")
+    except (SafetensorError, KeyError):  # the second for a type that numpy lacks
+        return None
+    return arrays if digest_arrays(arrays).hex() == digest else None
 
 
 def load(store: Store, entry: FileEntry, recipe: Recipe) -> Weights | None:
     """None if the file is missing, or is not the one that the entry describes."""
+    refuse_newer_trainer(entry, recipe)
+    arrays = checked(store.read(entry.file), entry.digest)
+    return None if arrays is None else tensors_of(arrays)
+
+
+def refuse_newer_trainer(entry: FileEntry, recipe: Recipe) -> None:
     if entry.trainer_version > recipe.trainer_version:
         what = f"The model file {entry.file}"
         raise NewerFormatError(what, entry.trainer_version, recipe.trainer_version)
-    content = store.read(entry.file)
-    if content is None:
-        return None
-    try:
-        stored = safetensors.torch.load(content)
-    except SafetensorError:
-        return None
-    # A copy is aligned as a trained tensor is. BLAS may round differently on other alignments.
-    tensors = {name: tensor.clone() for name, tensor in stored.items()}
-    return tensors if digest_of(tensors) == entry.digest else None
 
 
 @cache

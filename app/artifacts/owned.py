@@ -1,10 +1,11 @@
 """A store that names its deployment, so that no other one writes to it or clears it out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
+from app.artifacts.mapped import Reopen
 from app.artifacts.store import Store
 from app.errors import ConflictError
 
@@ -57,6 +58,12 @@ class OwnedStore:
 
     def create(self, name: str, content: bytes) -> None:
         self._store.create(name, content)
+
+    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
+        self._store.create_all(blobs)
+
+    def reopener(self, name: str, content: bytes) -> Reopen:
+        return self._store.reopener(name, content)
 
     def read(self, name: str) -> bytes | None:
         return self._store.read(name)

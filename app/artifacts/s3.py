@@ -1,13 +1,16 @@
 """A store in an S3-compatible bucket. Endpoint and credentials come from the usual AWS settings."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from app.artifacts.mapped import Reopen
 from app.errors import ConflictError, UnavailableError
 
 # Jobs retry with their own backoff, so a dead store must fail fast here.
@@ -16,6 +19,8 @@ _CLIENT = Config(
 )
 # While another write of the same key is under way, S3 cannot yet say who has won.
 CONFLICT_PAUSES = (0.05, 0.2, 0.8)
+# boto3 keeps ten connections.
+UPLOADS_AT_ONCE = 8
 
 # How servers refuse the checksums that boto3 adds by default.
 _CHECKSUM_WORDS = ("checksum", "sha256mismatch", "aws-chunked", "trailer", "missingcontentlength")
@@ -57,6 +62,16 @@ class S3Store:
                     if _code(error) != "ConditionalRequestConflict" or pause is None:
                         raise
                     time.sleep(pause)
+
+    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
+        remaining = iter(blobs)
+        with ThreadPoolExecutor(UPLOADS_AT_ONCE) as threads:
+            while batch := list(islice(remaining, UPLOADS_AT_ONCE)):
+                list(threads.map(self.create, *zip(*batch, strict=True)))
+
+    def reopener(self, name: str, content: bytes) -> Reopen:
+        """From memory: a request for each look would cost far more than the look."""
+        return lambda: content
 
     def read(self, name: str) -> bytes | None:
         with self._explained():

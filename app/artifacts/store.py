@@ -1,11 +1,15 @@
 """Where model files and the ledger are kept: a folder, or an S3 bucket."""
 
+import mmap
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
+from app.artifacts.mapped import Reopen
 from app.errors import InvalidInputError
-from app.runtime.files import create_file
+from app.runtime.files import create_file, create_files
 
 
 class Store(Protocol):
@@ -14,7 +18,13 @@ class Store(Protocol):
     def create(self, name: str, content: bytes) -> None:
         """Store durably. Raises FileExistsError if the name is taken."""
 
+    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
+        """Under new names. All are durable at the end, and until then may be half written."""
+
     def read(self, name: str) -> bytes | None: ...
+
+    def reopener(self, name: str, content: bytes) -> Reopen:
+        """For a blob that was just read, and will be looked into many times."""
 
     def names(self) -> list[str]: ...
 
@@ -31,6 +41,21 @@ class FolderStore:
     def create(self, name: str, content: bytes) -> None:
         create_file(self.folder / name, content)
 
+    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
+        create_files(self.folder, blobs)
+
+    def reopener(self, name: str, content: bytes) -> Reopen:
+        path = self.folder / name
+
+        def reopen() -> mmap.mmap | None:
+            try:
+                with path.open("rb", buffering=0) as file:
+                    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except (FileNotFoundError, ValueError):  # the second for an empty file
+                return None
+
+        return reopen
+
     def read(self, name: str) -> bytes | None:
         try:
             return (self.folder / name).read_bytes()
@@ -39,7 +64,7 @@ class FolderStore:
 
     def names(self) -> list[str]:
         try:
-            return [path.name for path in self.folder.iterdir()]
+            return os.listdir(self.folder)  # noqa: PTH208 - a Path for each of thousands is slow
         except FileNotFoundError:
             return []
 

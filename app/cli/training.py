@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from app.cli.console import Json, note, opened, progress_bar, show
-from app.config.limits import MAX_LINK_USERS, MAX_SEED, MAX_SHARDS
+from app.config.limits import MAX_LINK_USERS, MAX_LINKS_PER_ITEM, MAX_SEED, MAX_SHARDS
 from app.core.recipe import CombinerName, MassName, ModelName, PartitionName, Recipe
 from app.errors import InvalidInputError
 from app.runtime.plurals import counted
@@ -49,6 +49,10 @@ def train(
         int | None,
         _kept("The fewest users behind a link.", Recipe.min_link_users, min=1, max=MAX_LINK_USERS),
     ] = None,
+    links_per_item: Annotated[
+        int | None,
+        _kept("The links served for an item.", "by the catalogue", min=1, max=MAX_LINKS_PER_ITEM),
+    ] = None,
     defaults: Annotated[
         bool, Option("--defaults", help="Options that are left out go back to their defaults.")
     ] = False,
@@ -60,7 +64,7 @@ def train(
 ) -> None:
     """Partition, train every shard, fit the combiner and publish. Options left out stay."""
     from app.formats.assignment import read_assignment
-    from app.services.admin.status import read_model
+    from app.services.admin.status import limits_on_quality, read_model
     from app.services.audit import COMMAND_LINE
     from app.services.training.rebuilds import RebuildOptions, current_options
     from app.services.training.train import start_training
@@ -74,6 +78,7 @@ def train(
         "mass": mass,
         "seed": seed,
         "min_link_users": min_link_users,
+        "links_per_item": links_per_item,
     }
     changes: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     if assignment:
@@ -104,6 +109,8 @@ def train(
     )
     if not served.interactions:
         text += " There is no data yet: add some with `unlearnd import FILE`."
+    for limit in limits_on_quality(served.recipe):
+        note(limit)
     show(served, text, as_json)
 
 
@@ -129,6 +136,8 @@ def _describe_options(options: "RebuildOptions", assigned: bool) -> str:
         shown["event weights"] = weights
     if (fewest := shown.pop("min_link_users")) > 1:
         shown["users behind a link at least"] = fewest
+    if links := shown.pop("links_per_item"):
+        shown["links for an item"] = links
     if assigned:
         shown["partition"] = "given"
     return f"Training with {', '.join(f'{name} {value}' for name, value in shown.items())}."

@@ -10,7 +10,7 @@ import torch
 from app.core.events import Floats
 from app.core.items import Keys
 from app.core.models import MODELS
-from app.core.models.base import Shards, Weights
+from app.core.models.base import Weights
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.submodel import SubModel
@@ -65,8 +65,12 @@ class Ensemble:
         self.item_ids = self._catalogue.item_ids
 
     def _build(self, previous: "Ensemble | None") -> None:
-        placed = dict(zip(previous.sub_models, previous.placed, strict=True)) if previous else {}
-        catalogue, vocabularies = (previous._catalogue if previous else EMPTY).rebuilt(
+        placed = (
+            dict(zip(previous.sub_models, previous.placed, strict=True))
+            if previous is not None
+            else {}
+        )
+        catalogue, vocabularies = (previous._catalogue if previous is not None else EMPTY).rebuilt(
             [placed.get(sub, sub.item_ids) for sub in self.sub_models]
         )
         self._catalogue: Vocabulary = catalogue
@@ -121,14 +125,15 @@ class Ensemble:
     def keys(self) -> Keys:
         return self._catalogue.keys
 
-    def likeness(self, item: int) -> Floats:
-        """Each item's cosine with this one, the shards' vectors set end to end."""
-        products = np.zeros(len(self), np.float32)
+    def cosines(self, items: Indices, others: Indices) -> Floats:
+        """Items × others, with the shards' vectors set end to end."""
+        products = np.zeros((len(items), len(others)), np.float32)
         for shard in self.live_shards:
-            if (local := self.local[shard, item]) >= 0:
-                vectors = self.item_vectors(shard)
-                products[self.positions[shard]] += (vectors @ vectors[local]).numpy()
-        return products * self._inverse_lengths * float(self._inverse_lengths[item])
+            rows, columns = self.local[shard, items], self.local[shard, others]
+            vectors = self.item_vectors(shard).numpy()
+            known = np.ix_(rows >= 0, columns >= 0)
+            products[known] += vectors[rows[rows >= 0]] @ vectors[columns[columns >= 0]].T
+        return products * self._inverse_lengths[items, None] * self._inverse_lengths[others]
 
     @cached_property
     def _inverse_lengths(self) -> Floats:
@@ -136,12 +141,6 @@ class Ensemble:
         for shard in self.live_shards:
             squares[self.positions[shard]] += self.item_vectors(shard).square().sum(1).numpy()
         return np.divide(1, np.sqrt(squares), out=squares, where=squares > 0)
-
-    def moved_from(self, earlier: Shards) -> Indices:
-        """The position here of each item of another release, or -1."""
-        if earlier.item_ids is self.item_ids:
-            return np.arange(len(self.item_ids))
-        return self.locate(earlier.item_ids)
 
     @cached_property
     def popularity(self) -> Floats:

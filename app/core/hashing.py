@@ -1,10 +1,19 @@
 """Hashes that place and sample users: functions of the id and the seed, never of a secret."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
 import numpy as np
 from numpy.typing import NDArray
+
+Keys = NDArray[np.uint64]
+NO_KEYS: Keys = np.zeros(0, np.uint64)
+
+
+def keys_of(item_ids: Iterable[str]) -> Keys:
+    """Cryptographic, so that nobody can make up an id that stands for another item."""
+    digests = b"".join([blake2b(id_.encode(), digest_size=8).digest() for id_ in item_ids])
+    return np.frombuffer(digests, dtype="<u8").copy()
 
 
 def hash_ids(ids: Sequence[str], seed: int, purpose: str) -> NDArray[np.uint64]:

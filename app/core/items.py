@@ -5,16 +5,13 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
+from app.core.hashing import Keys, keys_of
 from app.core.rows import Indices
 
-Keys = NDArray[np.uint64]
+__all__ = ["Items", "Keys", "Mask", "keys_of"]
+
 Mask = NDArray[np.bool_]
-
-
-def keys_of(item_ids: Iterable[str]) -> Keys:
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, item_ids)), np.uint64)
 
 
 class Items(Protocol):

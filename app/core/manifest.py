@@ -1,5 +1,6 @@
 """What a release is: its files, and everything needed to train them again."""
 
+from functools import cached_property
 from hashlib import sha256
 
 from pydantic import BaseModel
@@ -7,7 +8,10 @@ from pydantic import BaseModel
 from app.core.balance import balance
 from app.core.recipe import Recipe
 
-FORMAT = 1
+# A manifest with no pieces is still written as 1.
+FORMAT = 2
+# Of a file's name: the random part, which a combiner's file shares with the pieces that it brought.
+STEM_LENGTH = 32
 
 
 class FileEntry(BaseModel, frozen=True):
@@ -26,13 +30,22 @@ class ShardEntry(FileEntry, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format: int = FORMAT
+    format: int = 1
     generation: int
     # Every erasure up to this revision is in every file.
     revision: int
     recipe: Recipe
     shards: list[ShardEntry]
     combiner: FileEntry
+    # The stem of each piece of the index. The combiner's file has their digests.
+    pieces: list[str] = []
+
+    def piece_file(self, number: int) -> str:
+        return f"{self.pieces[number]}.{number}.safetensors"
+
+    @cached_property
+    def piece_files(self) -> frozenset[str]:
+        return frozenset(map(self.piece_file, range(len(self.pieces))))
 
     @property
     def digest(self) -> str:

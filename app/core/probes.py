@@ -1,7 +1,8 @@
 """The users that the combiner learns from, and the interactions that it is asked to find.
 
 A shard does not train on its probe users' held-out interactions. Otherwise the combiner would
-learn to trust a user's own shard alone, which has seen the answers.
+learn to trust a user's own shard alone, which has seen the answers. The sums of `mix` count them,
+and a probe's own share is taken away while it is ranked.
 """
 
 import numpy as np
@@ -13,6 +14,9 @@ from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
 
 PROBES_IN_ALL = 600
+# They cost `mix` less, because only its taste loses what they hold out.
+MIX_PROBES_IN_ALL = 1000
+MOST_PROBED_SHARDS = 32
 # `mix` draws its probes from the most recent users, who meet the trends of today.
 RECENT_USERS_A_PROBE = 2
 # The logistic combiner has a handful of coefficients, and an erasure waits while its rows are read.
@@ -20,6 +24,12 @@ LOGISTIC_INTERACTIONS_IN_ALL = 24_000
 # Held-out interactions are lost to training, which a small data set cannot afford.
 USERS_A_PROBE = 8
 HELD_OUT_SHARE = 0.2
+
+
+def probed_shards(recipe: Recipe) -> list[int]:
+    """The shards whose probes the combiner reads. Of many, an even spread is enough for `mix`."""
+    count = min(recipe.shards, MOST_PROBED_SHARDS) if recipe.is_indexed else recipe.shards
+    return [recipe.shards * number // count for number in range(count)]
 
 
 def probe_users(rows: Rows, recipe: Recipe) -> Indices:
@@ -36,8 +46,11 @@ def probe_users(rows: Rows, recipe: Recipe) -> Indices:
         some_moment = np.empty(rows.interactions, np.int64)
         some_moment[pairs] = stamps
         has_two[rows.row_users[pairs[stamps != some_moment[pairs]]]] = True
-    eligible = np.flatnonzero(has_two)
-    wanted = min(-(-PROBES_IN_ALL // recipe.shards), len(eligible) // USERS_A_PROBE)
+    eligible, probed = np.flatnonzero(has_two), len(probed_shards(recipe))
+    wanted = min(
+        -(-(MIX_PROBES_IN_ALL if recipe.is_indexed else PROBES_IN_ALL) // probed),
+        len(eligible) // USERS_A_PROBE,
+    )
     draws = hash_ids([rows.user_ids[user] for user in eligible.tolist()], recipe.seed, "probe")
     ranked = eligible[np.argsort(draws, kind="stable")]
     if recipe.reads_events and wanted:
@@ -46,7 +59,7 @@ def probe_users(rows: Rows, recipe: Recipe) -> Indices:
     chosen = ranked[:wanted]
     if recipe.combiner == "logistic":
         lengths = rows.lengths[chosen]
-        chosen = chosen[lengths.cumsum() - lengths < LOGISTIC_INTERACTIONS_IN_ALL / recipe.shards]
+        chosen = chosen[lengths.cumsum() - lengths < LOGISTIC_INTERACTIONS_IN_ALL / probed]
     return np.sort(chosen)
 
 

@@ -1,26 +1,25 @@
 """From a history to a page of items."""
 
-from collections.abc import Collection, Iterable, Sequence
-from copy import copy
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Self
+from typing import Protocol
 
 import numpy as np
 
-from app.core.combine import make_scorer
-from app.core.ensemble import NO_SHARD, Ensemble
-from app.core.events import FLAG_BITS, LATEST, UNORDERED, signed
+from app.core.events import FLAG_BITS, LATEST, UNORDERED, Floats, signed
 from app.core.items import Items, Mask
-from app.core.models.base import Weights
 from app.core.profile import Profile, profile_of
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.scores import NO_ITEMS, Admits, Scores
+from app.core.selection import among
 from app.core.threads import one_thread
 
 REASONS = 3
-ITEMS_ASKED_FOR_REASONS = 100
+# As a share of an item's strongest.
+WEAKEST_REASON = 0.2
+CELLS_OF_SUPPORT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -51,23 +50,29 @@ class Ranking:
     positions: Indices = field(default_factory=lambda: NO_ITEMS, compare=False)
 
 
+class Scoring(Protocol):
+    """What a release knows. It is asked from many threads."""
+
+    @property
+    def items(self) -> Items: ...
+
+    def personal(self, profile: Profile, shard: int | None, include_seen: bool) -> Scores: ...
+
+    def trending(self) -> Scores: ...
+
+    def similar(self, item: int) -> Scores: ...
+
+    def support(self, profile: Profile, items: Indices) -> Floats:
+        """The profile's items × these: above 0 where one speaks for the other."""
+
+
 class Ranker:
     """Immutable. A history decides one order of the catalogue; a query filters and slices it."""
 
-    def __init__(self, ensemble: Ensemble, combiner_weights: Weights, recipe: Recipe) -> None:
-        one_thread()
-        self.ensemble = ensemble
-        self.items: Items = ensemble
-        self.combiner_weights = combiner_weights
+    def __init__(self, scoring: Scoring, recipe: Recipe) -> None:
+        self.items = scoring.items
+        self._scoring = scoring
         self._recipe = recipe
-        self._score = make_scorer(ensemble, combiner_weights, recipe)
-        self._hidden = NO_ITEMS
-
-    def hiding(self, item_ids: Iterable[str]) -> Self:
-        """A view that never returns these items. In a history they still count."""
-        view = copy(self)
-        view._hidden = np.concatenate([self._hidden, self.items.locate(item_ids)])
-        return view
 
     def rank(self, queries: Sequence[Query]) -> list[Ranking]:
         one_thread()
@@ -76,54 +81,50 @@ class Ranker:
     def similar(self, item_id: str, query: Query) -> Ranking:
         """Items like this one. The query's history only says what is seen."""
         one_thread()
-        item = self.items.locate([item_id])
-        if item[0] < 0:
-            return self._page(Scores.of_all(self.ensemble.popularity), query, self._profile(query))
-        scores = Scores.of_all(self.ensemble.likeness(int(item[0])))
+        if (item := int(self.items.locate([item_id])[0])) < 0:
+            return self.trending(query)
         query = replace(query, exclude=[*query.exclude, item_id])
-        return self._page(scores, query, self._profile(query), personal=True)
+        return self._page(self._scoring.similar(item), query, self._profile(query), personal=True)
 
     def trending(self, query: Query) -> Ranking:
         """What is wanted now. The query's history only says what is seen."""
-        scores = self._score(profile_of(NO_ITEMS, None, None), NO_SHARD, False)
-        return self._page(Scores.of_all(scores), query, self._profile(query))
+        return self._page(self._scoring.trending(), query, self._profile(query))
 
     def reasons(self, query: Query, positions: Indices) -> list[list[str]]:
         """For each item, those of the history that speak most for it, the strongest first."""
         one_thread()
-        profile = self._profile(query)
-        latest = profile.items[profile.places.argsort(kind="stable")[:ITEMS_ASKED_FOR_REASONS]]
-        support = np.zeros((len(latest), len(positions)), np.float32)
-        for row, item in zip(support, latest.tolist(), strict=True):
-            row[:] = self.ensemble.likeness(item)[positions] * (positions != item)
-        strongest = (-support).argsort(axis=0, kind="stable")[:REASONS]
-        return [
-            self.items.ids(latest[best[column[best] > 0]])
-            for best, column in zip(strongest.T, support.T, strict=True)
-        ]
+        profile, reasons = self._profile(query), []
+        if not len(profile.items):
+            return [[] for _ in positions]
+        step = max(CELLS_OF_SUPPORT // len(profile.items), 1)
+        for start in range(0, len(positions), step):
+            support = self._scoring.support(profile, positions[start : start + step]).T
+            strongest = (-support).argsort(kind="stable")[:, :REASONS]
+            for best, row in zip(strongest, support, strict=True):
+                counts = row[best] > max(WEAKEST_REASON * row[best[0]], 0)
+                reasons.append(self.items.ids(profile.items[best[counts]]))
+        return reasons
 
     def _rank(self, query: Query) -> Ranking:
         profile = self._profile(query)
-        shard = query.shard
-        own = shard if shard is not None and shard in self.ensemble.live_shards else NO_SHARD
-        scores = Scores.of_all(self._score(profile, own, query.include_seen))
-        personal = len(profile.items) + len(profile.disliked) > 0
-        return self._page(scores, query, profile, personal)
+        scores = self._scoring.personal(profile, query.shard, query.include_seen)
+        return self._page(scores, query, profile, len(profile.items) + len(profile.disliked) > 0)
 
     def _page(
         self, scores: Scores, query: Query, profile: Profile, personal: bool = False
     ) -> Ranking:
-        barred = np.concatenate(
-            [self._hidden, profile.disliked if query.include_seen else profile.seen]
+        barred, catalogue = (
+            profile.disliked if query.include_seen else profile.seen,
+            len(self.items),
         )
         if query.exclude:
             barred = np.concatenate([barred, self.items.locate(query.exclude)])
-        candidates = None if query.candidates is None else self.items.locate(query.candidates)
+        if query.candidates is not None:
+            candidates = np.unique(self.items.locate(query.candidates))
+            scores = scores.only(candidates[candidates >= 0], catalogue)
 
         def admits(items: Indices) -> Mask:
-            allowed = ~np.isin(items, barred, kind="table")
-            if candidates is not None:
-                allowed &= np.isin(items, candidates, kind="table")
+            allowed = ~among(items, barred, catalogue)
             return allowed & query.admits(items) if query.admits else allowed
 
         items, values = scores.best(query.offset + query.n, admits, self.items.counts)
@@ -132,7 +133,7 @@ class Ranker:
 
     def _profile(self, query: Query) -> Profile:
         recipe, later = self._recipe, len(query.following)
-        items = self.ensemble.locate(chain(query.history, query.following))
+        items = self.items.locate(chain(query.history, query.following))
         stamps = weights = None
         if query.types and any(query.types):
             weights = np.array([*map(recipe.weight_of, query.types), *[1] * later], np.float32)

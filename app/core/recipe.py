@@ -21,6 +21,16 @@ USERS_PER_SHARD = 600
 MAX_DEFAULT_SHARDS = 50
 INTERACTIONS_A_SQUARED_SHARD = 2_400
 FEWEST_USERS_A_SHARD = 200
+# Above this, more shards make more groups, and an erasure still pools only one.
+INTERACTIONS_OF_ONE_GROUP = 1_000_000
+SHARDS_OF_ONE_GROUP = 20
+# Every release lists its shards, so they grow a little too.
+GROWTH_OF_SHARDS = 0.85
+MOST_SHARDS = 1_000
+LINKS_PER_ITEM = 512
+FEWEST_DEFAULT_LINKS = 64
+# A replica holds a link in 6 to 8 bytes.
+LINKS_IN_ALL = 180_000_000
 
 
 @dataclass(frozen=True)
@@ -35,11 +45,18 @@ class Recipe:
     # By type. 0 is seen, but no sign of taste. Below 0 is a dislike.
     event_weights: dict[str, float] = field(default_factory=dict, hash=False)
     min_link_users: int = 1
+    # Of each kind: links, and transitions.
+    links_per_item: int = LINKS_PER_ITEM
 
     @property
     def reads_events(self) -> bool:
         """The other models know only which pairs are liked."""
         return self.model == "mix"
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether a release is served from a merged index, and not from its sub-models."""
+        return (self.model, self.combiner) == ("mix", "logistic")
 
     def weight_of(self, event_type: str | None) -> float:
         return self.event_weights.get(event_type or "", -1 if event_type == "dislike" else 1)
@@ -51,8 +68,18 @@ class Recipe:
 
 def default_shards(model: ModelName, users: int, interactions: int) -> int:
     if model == "mix":
-        # An erasure reads one shard and pools them all, which together cost least near a root.
+        # An erasure reads one shard and pools its group, which together cost least near a root.
         balanced = isqrt(interactions // INTERACTIONS_A_SQUARED_SHARD)
+        if (groups := interactions / INTERACTIONS_OF_ONE_GROUP) > 1:
+            balanced = min(round(SHARDS_OF_ONE_GROUP * groups**GROWTH_OF_SHARDS), MOST_SHARDS)
         return max(1, min(balanced, users // FEWEST_USERS_A_SHARD))
     # Small shards cost quality, and many shards cost serving time.
     return max(1, min(MAX_DEFAULT_SHARDS, users // USERS_PER_SHARD))
+
+
+def default_links_per_item(items: int) -> int:
+    """Halved until a replica can hold them all."""
+    links = LINKS_PER_ITEM
+    while links > FEWEST_DEFAULT_LINKS and links * items > LINKS_IN_ALL:
+        links //= 2
+    return links

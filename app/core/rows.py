@@ -1,13 +1,15 @@
 """Interactions in the one order that training sees, whatever order they were stored in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.core.events import Events, joined
+from app.core.hashing import Keys, keys_of
 from app.core.recipe import Recipe
 
 Indices = NDArray[np.int64]
@@ -93,6 +95,18 @@ class Rows:
     def row_users(self) -> Indices:
         """The user of each interaction, parallel to `indices`."""
         return np.repeat(np.arange(len(self.user_ids)), self.lengths)
+
+    @cached_property
+    def item_keys(self) -> Keys:
+        return keys_of(self.item_ids)
+
+    def in_key_order(self) -> Self:
+        """With the items numbered by key, not by id. Of ids with one key, the first is kept."""
+        order = self.item_keys.argsort(kind="stable")
+        if len(twins := order[1:][np.diff(self.item_keys[order]) == 0]):
+            return self.select(~np.isin(self.indices, twins)).in_key_order()
+        item_ids = tuple(map(self.item_ids.__getitem__, order.tolist()))
+        return replace(self, item_ids=item_ids, indices=order.argsort().take(self.indices))
 
     def history(self, user: int) -> list[str]:
         items = self.indices[self.indptr[user] : self.indptr[user + 1]]

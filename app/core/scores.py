@@ -1,21 +1,22 @@
 """One order of all items, of which a request has scored only its candidates, and a page of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from app.core.events import Floats
 from app.core.items import Mask
 from app.core.rows import Indices
-from app.core.selection import contenders
+from app.core.selection import among, contenders
 
 Admits = Callable[[Indices], Mask]
 
 NO_ITEMS: Indices = np.zeros(0, np.int64)
 FIRST_STRETCH = 2048
 STRETCH_GROWTH = 4
+FEW_TO_SORT = 128
 
 
 class Standing:
@@ -45,47 +46,69 @@ class Standing:
         return items[np.lexsort((-self._counts[items], -self.values[items]))]
 
 
-@dataclass(frozen=True)
-class Scores:
-    """`values` are those of `items`, which are distinct. The others have `rest` plus `shift`.
+class Scores(NamedTuple):
+    """`values` are those of `items`, which are distinct.
 
-    `ahead` says that this many items at the start are above every other.
+    The other items follow them with the scores that `then` gives, or are among them with those in
+    `rest`. `shift` is added once they are in order, which its rounding might change.
     """
 
     items: Indices
     values: Floats
+    then: "Callable[[], Scores] | None" = None
     rest: Standing | None = None
     shift: float = 0
-    ahead: int = 0
 
     @classmethod
     def of_all(cls, values: Floats) -> "Scores":
         return cls(np.arange(len(values)), values)
 
+    @classmethod
+    def beside(cls, rest: Standing, items: Indices, gains: Floats, shift: float = 0) -> "Scores":
+        """The standing, in which some items gain."""
+        return cls(items, rest.values.take(items) + gains, rest=rest, shift=shift)
+
+    def only(self, wanted: Indices, catalogue: int) -> "Scores":
+        """Of these distinct items alone."""
+        kept = among(self.items, wanted, catalogue)
+        items, values = self.items[kept], self.values[kept]
+        others = wanted[~among(wanted, items, catalogue)]
+        if then := self.then:
+            return Scores(items, values, lambda: then().only(others, catalogue))
+        if self.rest:
+            items = np.concatenate([items, others])
+            values = np.concatenate([values, self.rest.values[others]])
+        return Scores(items, values, shift=self.shift)
+
     def best(self, count: int, admits: Admits, counts: Indices) -> tuple[Indices, Floats]:
         """By score, then popularity, then position: a total order, so that pages agree."""
-        items, values = _admitted(self.items[: self.ahead], self.values[: self.ahead], admits)
-        if len(items) < count or not self.ahead:
-            items, values = _admitted(self.items, self.values, admits)
-            if self.rest:
-                others = self._best_others(self.rest, count, admits)
-                items = np.concatenate([items, others])
-                values = np.concatenate([values, self.rest.values[others] + self.shift])
+        (kept,) = admits(self.items).nonzero()
+        items, values = self.items.take(kept), self.values.take(kept)
+        if self.rest and len(self.items) < len(counts):
+            others = self._best_others(self.rest, count, admits, values)
+            items = np.concatenate([items, others])
+            values = np.concatenate([values, self.rest.values[others]])
+        if len(items) > FEW_TO_SORT:
             near = contenders(values[None], max(count, 1))
             items, values = items[near], values[near]
         order = np.lexsort((items, -counts[items], -values))[:count]
-        return items[order], values[order]
+        items, values = items[order], values[order] + self.shift
+        if self.then and len(items) < count:
 
-    def _best_others(self, rest: Standing, count: int, admits: Admits) -> Indices:
-        found, lacking = [], count
-        for stretch in rest.stretches():
+            def admits_others(others: Indices) -> Mask:
+                return admits(others) & ~among(others, self.items, len(counts))
+
+            behind = self.then().best(count - len(items), admits_others, counts)
+            return np.concatenate([items, behind[0]]), np.concatenate([values, behind[1]])
+        return items, values
+
+    def _best_others(self, rest: Standing, count: int, admits: Admits, own: Floats) -> Indices:
+        found = [NO_ITEMS]
+        highest = rest.values[rest.head[0]]
+        lacking = count - np.count_nonzero(own > highest)
+        for stretch in rest.stretches() if lacking > 0 else ():
             items = stretch[admits(stretch)]
-            found.append(items[~np.isin(items, self.items, kind="table")][:lacking])
+            found.append(items[~among(items, self.items, len(rest.values))][:lacking])
             if not (lacking := lacking - len(found[-1])):
                 break
         return np.concatenate(found)
-
-
-def _admitted(items: Indices, values: Floats, admits: Admits) -> tuple[Indices, Floats]:
-    (kept,) = admits(items).nonzero()
-    return items.take(kept), values.take(kept)

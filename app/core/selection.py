@@ -10,6 +10,21 @@ from app.core.rows import Indices
 
 _GROUPS_A_PLACE = 4
 _MIN_GROUPS = 256
+# Clearing this many bytes takes as long as one binary search.
+_BYTES_A_SEARCH = 512
+
+
+def among(items: Indices, members: Indices, catalogue: int) -> NDArray[np.bool_]:
+    """`np.isin` for positions in a catalogue, or -1, at a cost that follows the smaller side."""
+    if not len(members):
+        return np.zeros(len(items), np.bool_)
+    if catalogue < _BYTES_A_SEARCH * (len(items) + len(members)):
+        is_member = np.zeros(catalogue + 1, np.bool_)
+        is_member[members] = True
+        return is_member.take(items)
+    members = np.sort(members)
+    found: NDArray[np.bool_] = members.take(members.searchsorted(items), mode="clip") == items
+    return found
 
 
 def contenders(scores: NDArray[np.float32], count: int) -> Indices:

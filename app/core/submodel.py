@@ -34,5 +34,6 @@ def train_sub_model(rows: Rows, recipe: Recipe) -> SubModel:
     liked = rows.liked(recipe)
     if not liked.interactions:
         return SubModel((), torch.zeros(0, dtype=torch.int64), {})
+    liked = liked.in_key_order() if recipe.reads_events else liked
     counts = torch.from_numpy(np.bincount(liked.indices))
     return SubModel(liked.item_ids, counts, MODELS[recipe.model].train(liked, recipe))

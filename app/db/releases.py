@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Text, cast, select
 
 from app.core.manifest import FORMAT, Manifest
 from app.core.versions import refuse_newer
+from app.db.sql import among
 from app.db.tables import releases, shards, state
 
 _CURRENT = select(releases.c.id, cast(releases.c.manifest, Text)).join(
@@ -28,7 +29,11 @@ def _parsed(manifest: str) -> Manifest:
 
 def report_damage(db: Connection, file_names: Collection[str]) -> None:
     """The next round then retrains what the files held. Files no longer in use are ignored."""
-    db.execute(shards.update().where(shards.c.newest_file.in_(file_names)).values(newest_file=None))
+    current = current_manifest(db)
+    if current and not current[1].piece_files.isdisjoint(file_names):
+        file_names = [*file_names, current[1].combiner.file]
+    lost = among(shards.c.newest_file, file_names)
+    db.execute(shards.update().where(lost).values(newest_file=None))
     db.execute(
-        releases.update().where(releases.c.combiner_file.in_(file_names)).values(broken=True)
+        releases.update().where(among(releases.c.combiner_file, file_names)).values(broken=True)
     )

@@ -2,95 +2,106 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from app.artifacts import model_file
 from app.artifacts.store import Store
+from app.core.combine.over_ensemble import OverEnsemble
 from app.core.ensemble import Ensemble
+from app.core.indexing import Indexed
 from app.core.manifest import FileEntry, Manifest
-from app.core.models.base import Weights
-from app.core.models.mix.part import Earlier
+from app.core.models.mix.index.shard import Shard
+from app.core.models.mix.index.whole import NO_INDEX, Index
+from app.core.models.mix.merging import Merged
 from app.core.ranking import Ranker
 from app.core.recipe import Recipe
 from app.db.database import Database
-from app.db.releases import report_damage
-from app.errors import UnavailableError
+from app.serving.model_files import DamagedFileError, ModelFiles
 
-
-class DamagedFileError(UnavailableError):
-    """A model file is missing or changed. It has been reported, and will be trained again."""
+__all__ = ["DamagedFileError", "Loader"]
 
 
 @dataclass(frozen=True)
 class _Held:
-    names: Sequence[str]
-    recipe: Recipe
-    ensemble: Ensemble
-    # Of these very sub-models, and by this trainer.
-    combiner: Weights | None = None
+    """An ensemble, or an index. Only a worker has the index's shards."""
+
+    recipe: Recipe | None = None
+    # Of the sub-models' files.
+    names: Sequence[str] = ()
+    ensemble: Ensemble | None = None
+    combiner_file: str = ""
+    index: Index = NO_INDEX
+    shards: Sequence[Shard] = ()
 
 
 class Loader:
-    """Keeps the last ensemble that it built, and nothing older."""
+    """Keeps the last release that it loaded, and nothing older."""
 
     def __init__(self, database: Database, store: Store) -> None:
-        self._database = database
-        self._store = store
-        self._held: _Held | None = None
-        self._loading = threading.Lock()
+        self.files = ModelFiles(database, store)
+        self._held = _Held()
+        self._loading = threading.RLock()
 
     def forget(self) -> None:
-        self._held = None
+        self._held = _Held()
 
     def ranker(self, manifest: Manifest) -> Ranker:
-        ensemble = self.ensemble(manifest.shards, manifest.recipe)
-        (weights,) = self.read([manifest.combiner], manifest.recipe)
-        return Ranker(ensemble, weights, manifest.recipe)
+        recipe = manifest.recipe
+        if not recipe.is_indexed:
+            ensemble = self.ensemble(manifest.shards, recipe)
+            (weights,) = self.files.read([manifest.combiner], recipe)
+            return Ranker(OverEnsemble(ensemble, weights, recipe), recipe)
+        with self._loading:
+            indexed = self._indexed(manifest, serving=True)
+            self._held = _Held(recipe, index=indexed.index)
+        return indexed.ranker(recipe)
 
     def follow(self, manifest: Manifest) -> None:
         """Hold what the next round can build on."""
-        ensemble, entry = self.ensemble(manifest.shards, manifest.recipe), manifest.combiner
-        is_current = entry.trainer_version == manifest.recipe.trainer_version
-        if is_current and not self.held_release(manifest.recipe):
-            self.keep_combiner(ensemble, *self.read([entry], manifest.recipe))
+        if manifest.recipe.is_indexed:
+            self.merged(manifest)
+        else:
+            self.ensemble(manifest.shards, manifest.recipe)
 
-    def held_release(self, recipe: Recipe) -> Earlier | None:
-        held = self._held
-        if held and held.recipe == recipe and held.combiner is not None:
-            return Earlier(held.ensemble, held.combiner)
-        return None
-
-    def keep_combiner(self, ensemble: Ensemble, weights: Weights) -> None:
+    def merged(self, manifest: Manifest) -> Merged:
         with self._loading:
-            if self._held and self._held.ensemble is ensemble:
-                self._held = replace(self._held, combiner=weights)
+            if (held := self._held).combiner_file == manifest.combiner.file:
+                return Merged(held.shards, held.index)
+            shards = self.shards(manifest.shards, manifest.recipe)
+            merged = Merged(shards, self._indexed(manifest, serving=False).index)
+            self.keep(manifest, merged)
+            return merged
+
+    def keep(self, manifest: Manifest, merged: Merged) -> None:
+        names = [entry.file for entry in manifest.shards]
+        with self._loading:
+            self._held = _Held(
+                manifest.recipe, names, None, manifest.combiner.file, merged.index, merged.shards
+            )
+
+    def shards(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Shard]:
+        held = self._held
+        loaded = dict(zip(held.names, held.shards, strict=False))
+        new = [entry for entry in entries if entry.file not in loaded]
+        loaded.update(zip((e.file for e in new), self.files.shards(new, recipe), strict=True))
+        return [loaded[entry.file] for entry in entries]
 
     def ensemble(self, entries: Sequence[FileEntry], recipe: Recipe) -> Ensemble:
         names = [entry.file for entry in entries]
         with self._loading:
-            held = self._held if self._held and self._held.recipe == recipe else None
-            if held and held.names == names:
+            held = self._held if self._held.recipe == recipe else _Held()
+            if held.ensemble is not None and held.names == names:
                 return held.ensemble
-            loaded = dict(zip(held.names, held.ensemble.sub_models, strict=True)) if held else {}
+            subs = () if held.ensemble is None else held.ensemble.sub_models
+            loaded = dict(zip(held.names, subs, strict=True))
             new = [entry for entry in entries if entry.file not in loaded]
-            for entry, tensors in zip(new, self.read(new, recipe), strict=True):
+            for entry, tensors in zip(new, self.files.read(new, recipe), strict=True):
                 loaded[entry.file] = model_file.unpack(tensors)
-            previous = held.ensemble if held else None
-            ensemble = Ensemble([loaded[name] for name in names], recipe, previous)
-            self._held = _Held(names, recipe, ensemble)
+            ensemble = Ensemble([loaded[name] for name in names], recipe, held.ensemble)
+            self._held = _Held(recipe, names, ensemble)
             return ensemble
 
-    def read(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Weights]:
-        found = {entry.file: model_file.load(self._store, entry, recipe) for entry in entries}
-        self._report([name for name, tensors in found.items() if tensors is None])
-        return [tensors for tensors in found.values() if tensors is not None]
-
-    def confirm_stored(self, names: Sequence[str]) -> None:
-        """What is held in memory may have been deleted from the store since."""
-        self._report(sorted(set(names).difference(self._store.names())))
-
-    def _report(self, damaged: list[str]) -> None:
-        if damaged:
-            with self._database.write() as db:
-                report_damage(db, damaged)
-            raise DamagedFileError(f"Model files are missing or changed: {', '.join(damaged)}")
+    def _indexed(self, manifest: Manifest, *, serving: bool) -> Indexed:
+        root, fetch = self.files.root(manifest), partial(self.files.piece, manifest)
+        return Indexed(Index.read(root, fetch, self._held.index, serving=serving), root)

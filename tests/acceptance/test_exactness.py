@@ -86,7 +86,9 @@ def test_the_comparison_notices_a_skipped_retrain(tmp_path, monkeypatch):
         before = ours.train(shards=3, partition="hash")
         expected = twin.train(shards=3, partition="hash")
         shard = ours.get("/v1/export", user_id="user-3")["shard"]
-        old = ours.replica.served().whole.ensemble.sub_models[shard]
+        manifest = ours.replica.served().manifest
+        stored = model_file.load(ours.deployment.models, manifest.shards[shard], manifest.recipe)
+        old = model_file.unpack(stored)
         assert model_file.digest_of(model_file.pack(old)) == shard_digests(before)[shard]
         monkeypatch.setattr(retrain, "train_sub_model", lambda rows, recipe: old)
         ours.erase(user_ids=["user-3"])

@@ -14,13 +14,19 @@ def test_the_mean_has_no_probe_users():
 
 
 def test_a_shards_share_of_the_sample_shrinks_as_shards_multiply():
-    sizes = [len(probe_users(ROWS, Recipe(shards))) for shards in (5, 50, 5000)]
+    sizes = [len(probe_users(ROWS, Recipe(shards, model="svd"))) for shards in (5, 50, 5000)]
     assert sizes == [probes.PROBES_IN_ALL // 5, probes.PROBES_IN_ALL // 50, 1]
 
 
 def test_long_histories_make_a_sample_of_fewer_users():
     rows = Rows.from_pairs([(f"u{user}", f"i{item}") for user in range(200) for item in range(240)])
-    assert len(probe_users(rows, Recipe(shards=50))) * 240 * 50 == 24_000
+    assert len(probe_users(rows, Recipe(50, model="svd"))) * 240 * 50 == 24_000
+
+
+def test_mix_reads_the_probes_of_a_bounded_spread_of_shards():
+    assert probes.probed_shards(Recipe(3)) == [0, 1, 2]
+    assert probes.probed_shards(Recipe(960)) == list(range(0, 960, 30))
+    assert len(probe_users(ROWS, Recipe(960))) == len(probe_users(ROWS, Recipe(32))) > 1
 
 
 def test_users_with_one_interaction_are_never_probes():

@@ -82,7 +82,8 @@ def test_an_item_that_is_only_held_out_is_listed_and_counted_but_not_trained_on(
     hidden = rows.indices[MODELS[recipe.model].held_out(rows, probe_users(rows, recipe), recipe)]
     sub_model = train_sub_model(rows, recipe)
     assert len(hidden) > 0
-    assert sub_model.item_ids == rows.item_ids
+    assert tuple(sorted(sub_model.item_ids)) == rows.item_ids
     assert sub_model.counts.tolist() == [1] * 200
-    assert np.flatnonzero(sub_model.weights["trained_counts"] == 0).tolist() == sorted(hidden)
+    untrained = np.array(sub_model.item_ids)[sub_model.weights["trained_counts"].numpy() == 0]
+    assert set(untrained) == {rows.item_ids[item] for item in hidden}
     assert len(sub_model.weights["items"]) == 200 - len(hidden)

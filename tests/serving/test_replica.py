@@ -82,16 +82,19 @@ def test_a_request_survives_an_erasure_that_completes_while_it_runs(
     assert trained.get("/v1/status")["open_erasures"] == 0
 
 
-@pytest.mark.parametrize("part", ["shard", "combiner"])
+@pytest.mark.parametrize("part", ["shard of svd", "shard", "combiner", "segment", "pool"])
 @pytest.mark.parametrize("damage", ["truncated", "changed", "missing"])
 def test_a_damaged_file_is_never_served_and_is_trained_again(sqlite_lab, part, damage):
     lab = sqlite_lab
     lab.add([(f"user-{u}", f"item-{(u * i) % 17}") for u in range(30) for i in range(6)])
-    digest = lab.train(shards=2)["digest"]
+    digest = lab.train(shards=2, model="svd" if part == "shard of svd" else "mix")["digest"]
     with lab.database.read() as db:
         _, manifest = current_manifest(db)
-    entry = manifest.combiner if part == "combiner" else manifest.shards[1]
-    path = lab.deployment.settings.home / "models" / entry.file
+    names = {"combiner": manifest.combiner.file}
+    names |= zip(
+        ["segment", "pool"], map(manifest.piece_file, range(len(manifest.pieces))), strict=False
+    )
+    path = lab.deployment.settings.home / "models" / names.get(part, manifest.shards[1].file)
     content = path.read_bytes()
     path.unlink()
     if damage != "missing":
@@ -102,8 +105,15 @@ def test_a_damaged_file_is_never_served_and_is_trained_again(sqlite_lab, part, d
     newcomer = make_replica(lab.deployment)
     newcomer.renew()
     newcomer.poll()
-    with pytest.raises(UnavailableError, match=entry.file):
-        newcomer.follow()
+    assert verify(lab.deployment, patience=0).verdict == "mismatch"
+    if part == "shard":
+        # A replica of mix loads no sub-model, so only a worker can notice.
+        newcomer.sync()
+        assert newcomer.release == 1
+        newcomer.stop()
+        lab.worker.check_model_file()
+    with pytest.raises(UnavailableError, match=path.name):
+        lab.worker.check_model_file() if part == "shard" else newcomer.follow()
     lab.settle()
     newcomer.sync()
     assert (newcomer.release, newcomer.served().manifest.digest) == (2, digest)

@@ -5,11 +5,9 @@ from app.core.combine.attention import Attention
 from app.core.combine.base import Combiner, Probes, ProfileScorer
 from app.core.combine.logistic import Logistic
 from app.core.combine.mean import Mean
-from app.core.combine.mixing import Mixing
 from app.core.combine.over_pairs import OverPairs
 from app.core.ensemble import Ensemble
 from app.core.models.base import Weights
-from app.core.models.mix.part import Earlier
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
 from app.core.threads import one_thread
@@ -22,7 +20,6 @@ COMBINERS: dict[str, Combiner] = {
 # By model and combiner: those that add the sub-models up before they score.
 SUMMING: dict[tuple[str, str], Combiner] = {
     ("svd", "logistic"): OverPairs(Logistic(pooled=True)),
-    ("mix", "logistic"): Mixing(),
 }
 
 
@@ -31,11 +28,10 @@ def fit_combiner(
     probes: Rows,
     probe_shards: Indices,
     recipe: Recipe,
-    earlier: Earlier | None = None,
 ) -> Weights:
     """Fit on the probe users' full histories; `probe_shards` is parallel to `probes.user_ids`."""
     one_thread()
-    return aligned(_combiner(recipe).fit(ensemble, Probes(probes, probe_shards), recipe, earlier))
+    return aligned(_combiner(recipe).fit(ensemble, Probes(probes, probe_shards), recipe))
 
 
 def make_scorer(ensemble: Ensemble, weights: Weights, recipe: Recipe) -> ProfileScorer:

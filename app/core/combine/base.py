@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from app.core.ensemble import Ensemble, Histories
 from app.core.models.base import Weights
-from app.core.models.mix.part import Earlier
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
@@ -38,9 +37,7 @@ class Probes(NamedTuple):
 
 
 class Combiner(Protocol):
-    def fit(
-        self, ensemble: Ensemble, probes: Probes, recipe: Recipe, earlier: Earlier | None
-    ) -> Weights: ...
+    def fit(self, ensemble: Ensemble, probes: Probes, recipe: Recipe) -> Weights: ...
 
     def scorer(self, ensemble: Ensemble, weights: Weights, recipe: Recipe) -> ProfileScorer:
         """Prepare to serve weights that `fit` gave. The result is called from many threads."""

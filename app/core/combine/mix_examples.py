@@ -5,40 +5,39 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.ensemble import Ensemble
 from app.core.events import DAY
-from app.core.models.mix.part import Situation
-from app.core.models.mix.timeline import HELD_OUT_STEPS, Timeline
+from app.core.models.mix.part import Counted, Situation
+from app.core.models.mix.timeline import HELD_OUT_STEPS
 from app.core.profile import Profile, profile_of
-from app.core.recipe import Recipe
-from app.core.rows import Indices, Rows
+from app.core.rows import Indices
 
 # A return that lies further back met other trends than today's.
 RECENT_DAYS = 120
 
 
 class Example(NamedTuple):
+    user: int
     profile: Profile
     wanted: Indices
     votes: NDArray[np.float64]
     # Whether some of them are in the profile.
     repeats: bool
+    # Those that are not.
+    unmet: Indices
 
 
 def examples_of(
-    probes: Rows, ensemble: Ensemble, recipe: Recipe, now: int | None
+    probes: Counted, positions: Indices, now: int | None
 ) -> dict[Situation, list[Example]]:
+    """`positions` has the place in the catalogue of each of the probes' items."""
     examples: dict[Situation, list[Example]] = {situation: [] for situation in Situation}
-    liked = probes.liked(recipe)
-    if not liked.interactions:
-        return examples
-    events = Timeline.of(liked, recipe)
-    items = ensemble.locate(liked.item_ids)[events.items]
+    events, held = probes.events, probes.held_out
+    items = positions[events.items]
     starts = events.ends - events.lengths
 
     def add(situation: Situation, cuts: Indices) -> None:
         for cut in cuts.tolist():
-            user = events.users[cut]
+            user = int(events.users[cut])
             before, wanted = slice(starts[user], cut), items[cut : events.ends[user]]
             profile = profile_of(items[before], events.stamps[before], events.weights[before])
             if situation == Situation.IN_A_VISIT:
@@ -47,14 +46,14 @@ def examples_of(
                 # Between one vote a user, as in the metrics, and one an event, which is less noisy.
                 votes = np.full(len(wanted), len(wanted) ** -0.5)
             if len(profile.items):
-                repeats = bool((profile.items[:, None] == wanted).any())
-                examples[situation].append(Example(profile, wanted, votes, repeats))
+                met = (profile.items[:, None] == wanted).any(axis=0)
+                example = Example(user, profile, wanted, votes, bool(met.any()), wanted[~met])
+                examples[situation].append(example)
 
     def first_of_each_user(chosen: NDArray[np.bool_]) -> Indices:
         (cuts,) = chosen.nonzero()
         return cuts[np.diff(events.users[cuts], prepend=-1) > 0]
 
-    held = events.held_out(np.arange(len(liked.user_ids)))
     add(Situation.UNORDERED, first_of_each_user(held & ~events.has_order[events.users]))
     steps = held & events.in_order & ~events.starts_visit & (events.remaining < HELD_OUT_STEPS)
     add(Situation.IN_A_VISIT, first_of_each_user(steps))

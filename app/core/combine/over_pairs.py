@@ -11,7 +11,6 @@ from app.core.combine.mean import Mean
 from app.core.ensemble import Ensemble, Histories
 from app.core.events import Floats
 from app.core.models.base import Weights
-from app.core.models.mix.part import Earlier
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
@@ -21,9 +20,7 @@ from app.core.rows import Indices, Rows
 class OverPairs:
     inner: PairCombiner
 
-    def fit(
-        self, ensemble: Ensemble, probes: Probes, recipe: Recipe, earlier: Earlier | None
-    ) -> Weights:
+    def fit(self, ensemble: Ensemble, probes: Probes, recipe: Recipe) -> Weights:
         liked = probes.rows.liked(recipe)
         shard_of = dict(zip(probes.rows.user_ids, probes.shards.tolist(), strict=True))
         shards = np.array([shard_of[user] for user in liked.user_ids], np.int64)

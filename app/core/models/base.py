@@ -1,7 +1,6 @@
 """What every kind of sub-model provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from itertools import compress
 from typing import Protocol, Self
 
@@ -61,20 +60,11 @@ class PairModel(ABC):
 class Shards(Protocol):
     """A release's sub-models, as what adds them up sees them. `Ensemble` explains the fields."""
 
-    item_ids: tuple[str, ...]
     live_shards: tuple[int, ...]
-    counts: Indices
     trained_counts: Indices
     local: NDArray[np.int32]
 
-    @property
-    def placed(self) -> Sequence[Indices]: ...
-
-    def weights(self, shard: int) -> Weights: ...
-
     def item_vectors(self, shard: int) -> torch.Tensor: ...
-
-    def moved_from(self, earlier: "Shards") -> Indices: ...
 
 
 def _kept(rows: Rows, keep: NDArray[np.bool_], items_left: NDArray[np.bool_]) -> Rows:

@@ -24,7 +24,7 @@ RIDGE_RANK = 10
 RIDGE = 0.3
 
 
-def pool(ensemble: Shards, seed: int, dimensions: int = DIMENSIONS) -> Weights:
+def pool(ensemble: Shards, seed: int) -> Weights:
     """Eigenvectors and eigenvalues of C F Fᵀ C without its diagonal; C damps popular items.
 
     `items` holds the catalogue position of each row of `vectors`, and `power` descends. The
@@ -35,7 +35,7 @@ def pool(ensemble: Shards, seed: int, dimensions: int = DIMENSIONS) -> Weights:
     searched = max(SEARCHED_CELLS // sum(widths), MIN_SEARCHED_ITEMS)
     head = items[np.argsort(-ensemble.trained_counts[items], kind="stable")[:searched]]
     head_rows = torch.cat([_rows(ensemble, shard, head) for shard in ensemble.live_shards], dim=1)
-    directions = _leading_directions(head_rows.mul_(item_scale(ensemble, head)), seed, dimensions)
+    directions = leading_directions(head_rows.mul_(item_scale(ensemble, head)), seed, DIMENSIONS)
 
     projected = torch.zeros(len(items), directions.shape[1])
     diagonal = torch.zeros(len(items), 1)
@@ -44,7 +44,7 @@ def pool(ensemble: Shards, seed: int, dimensions: int = DIMENSIONS) -> Weights:
         projected.addmm_(rows, part)
         diagonal += torch.linalg.vector_norm(rows, dim=1, keepdim=True).square()
     scale = item_scale(ensemble, items)
-    power, vectors = _eigenpairs(projected.mul_(scale), diagonal * scale**2)
+    power, vectors = eigenpairs(projected.mul_(scale), diagonal * scale**2)
     return {"items": torch.from_numpy(items), "vectors": vectors, "power": power}
 
 
@@ -65,10 +65,12 @@ def _rows(ensemble: Shards, shard: int, items: Indices) -> torch.Tensor:
     return rows.mul_((local >= 0).float()[:, None])
 
 
-def _leading_directions(rows: torch.Tensor, seed: int, dimensions: int) -> torch.Tensor:
+def leading_directions(
+    rows: torch.Tensor, seed: int, dimensions: int, has_diagonal: bool = True
+) -> torch.Tensor:
     """An orthonormal basis, columns × dimensions, of the leading right singular subspace."""
     generator = torch.Generator().manual_seed(seed)
-    diagonal = torch.linalg.vector_norm(rows, dim=1, keepdim=True).square()
+    diagonal = torch.linalg.vector_norm(rows, dim=1, keepdim=True).square() * has_diagonal
     start = torch.randn(rows.shape[1], min(dimensions, *rows.shape), generator=generator)
     basis: torch.Tensor = rows @ start
     for _ in range(POWER_ITERATIONS):
@@ -78,7 +80,7 @@ def _leading_directions(rows: torch.Tensor, seed: int, dimensions: int) -> torch
     return directions
 
 
-def _eigenpairs(factor: torch.Tensor, diagonal: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def eigenpairs(factor: torch.Tensor, diagonal: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The positive eigenpairs of factor factorᵀ − diag(diagonal), within the factor's span."""
     power, rotation = torch.linalg.eigh((factor.T @ factor).double())
     floor = NEGLIGIBLE_POWER * power[-1]

@@ -5,8 +5,9 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 
+from app.core.groups import groups_of
 from app.core.manifest import Manifest, ShardEntry
-from app.core.recipe import Recipe
+from app.core.recipe import LINKS_PER_ITEM, Recipe
 from app.db import jobs as queue
 from app.db.erasures import AWAITS_REBUILD, UNFINISHED
 from app.db.releases import current_manifest
@@ -111,6 +112,25 @@ def describe_model(current: tuple[int, Manifest] | None) -> Model:
     )
 
 
+def limits_on_quality(recipe: Recipe | None) -> list[str]:
+    """What the size of the data costs a recipe, and the setting that lifts it."""
+    if recipe is None or not recipe.is_indexed:
+        return []
+    limits = []
+    if recipe.links_per_item < LINKS_PER_ITEM:
+        limits.append(
+            f"Only each item's {recipe.links_per_item} strongest links are served, which saves"
+            " memory and costs some quality. Lift that with"
+            f" `unlearnd train --links-per-item {LINKS_PER_ITEM}`."
+        )
+    if recipe.partition == "hash" and len(groups_of(recipe.shards)) > 1:
+        limits.append(
+            "The hash partition puts unrelated users in each group of shards, which weakens taste"
+            " if the catalogue is large. Lift that with `unlearnd train --partition obc`."
+        )
+    return limits
+
+
 def read_model(deployment: Deployment) -> Model:
     with deployment.database.read() as db:
         return describe_model(current_manifest(db))
@@ -132,8 +152,9 @@ def read_status(deployment: Deployment) -> Status:
         recent = select(*(releases.c[name] for name in Release.model_fields))
         rows = db.scalar(select(func.sum(items.c.row_count))) or 0
         model = describe_model(current_manifest(db))
+        is_svd = model.recipe is not None and model.recipe.model == "svd"
         return Status(
-            notices=[MIX_IS_AVAILABLE] if model.recipe and model.recipe.model == "svd" else [],
+            notices=[MIX_IS_AVAILABLE] if is_svd else limits_on_quality(model.recipe),
             problems=find_problems(db, rebuild),
             stored=Stored(users=read_state(db).users, interactions=rows),
             queues=dict.fromkeys(queue.QUEUES, 0) | dict(depths.all()),

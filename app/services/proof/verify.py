@@ -11,14 +11,19 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
 from app.artifacts import model_file
+from app.artifacts.mapped import Content, Layout, Mapped, Spool
+from app.core.arrays import Arrays
 from app.core.combine import fit_combiner
 from app.core.ensemble import Ensemble
+from app.core.indexing import index_and_fit
 from app.core.manifest import FileEntry, Manifest, ShardEntry
 from app.core.models.base import Weights
-from app.core.probes import probe_users
+from app.core.models.mix.index.shard import Shard
+from app.core.models.mix.index.whole import piece_digests
+from app.core.probes import probe_users, probed_shards
 from app.core.recipe import Recipe
 from app.core.rows import Rows
-from app.core.submodel import SubModel, train_sub_model
+from app.core.submodel import train_sub_model
 from app.db.erasures import UNFINISHED
 from app.db.ledger_entries import describe_faults
 from app.db.releases import current_manifest
@@ -31,6 +36,22 @@ from app.services.erasure.read import find_erasure
 from app.services.proof import ledger_check
 
 RELEASES_TRIED = 20
+_DAMAGED = "Its file {} is missing, or is not the one in the manifest."
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Of a sub-model, on disk: they may not all fit in memory."""
+
+    layout: Layout
+    reopen: Callable[[], Content]
+
+    def tensors(self) -> Weights:
+        return model_file.tensors_of(Mapped(self.reopen(), self.layout, short=False))
+
+    def shard(self) -> Shard:
+        return Shard.of(lambda: Mapped(self.reopen(), self.layout, short=True))
+
 
 Verdict = Literal["equal", "undecided", "mismatch"]
 _WORST_LAST: tuple[Verdict, ...] = ("equal", "undecided", "mismatch")
@@ -54,7 +75,7 @@ class Verification(BaseModel):
 @dataclass(frozen=True)
 class _Checked:
     finding: Finding
-    sub_model: SubModel
+    sub_model: Copy
     probes: Rows
 
 
@@ -65,6 +86,17 @@ def verify(
     progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Verification:
     """An erasure under way is a mismatch until its release is out, so that is waited for."""
+    with Spool() as spool:
+        return _verify(deployment, erasure_id, patience, progress, spool)
+
+
+def _verify(
+    deployment: Deployment,
+    erasure_id: str | None,
+    patience: float,
+    progress: Callable[[int, int], object],
+    spool: Spool,
+) -> Verification:
     passed: dict[str, _Checked] = {}
     for tries_left in reversed(range(RELEASES_TRIED)):
         with deployment.database.read() as db:
@@ -73,7 +105,7 @@ def verify(
                 raise NotTrainedError
             release, manifest = current
             wanted = _shards_to_retrain(db, manifest, erasure_id)
-        findings = _check_release(deployment, manifest, wanted, passed, progress)
+        findings = _check_release(deployment, manifest, wanted, passed, spool, progress)
         verdict = max((finding.verdict for finding in findings), key=_WORST_LAST.index)
         if verdict == "equal" or not _replaced(deployment, release, manifest, patience):
             break
@@ -107,18 +139,21 @@ def _check_release(
     manifest: Manifest,
     wanted: Collection[int],
     passed: dict[str, _Checked],
+    spool: Spool,
     progress: Callable[[int, int], object],
 ) -> list[Finding]:
     # All at once, because a refresh deletes the files that it replaces.
     stored = {
-        entry.file: model_file.load(deployment.models, entry, manifest.recipe)
-        for entry in (*manifest.shards, manifest.combiner)
+        entry.file: _copy_of(deployment, entry, manifest.recipe, spool, entry.file in passed)
+        for entry in manifest.shards
     }
-    checked = []
+    served = model_file.load(deployment.models, manifest.combiner, manifest.recipe)
+    pieces = _check_pieces(deployment, manifest, served) if served and manifest.pieces else []
+    checked, probed = [], set(probed_shards(manifest.recipe))
     for entry in manifest.shards:
         progress(entry.shard, len(manifest.shards) + 1)
         result = passed.get(entry.file) or _check_shard(
-            deployment, manifest, entry, stored.pop(entry.file), retrain=entry.shard in wanted
+            deployment, manifest, entry, stored[entry.file], spool, entry.shard in wanted, probed
         )
         if result.finding.verdict == "equal" and entry.shard in wanted:
             passed[entry.file] = result
@@ -128,20 +163,45 @@ def _check_release(
         for shard, result in enumerate(checked)
         if shard in wanted or result.finding.verdict != "equal"
     ]
-    shard_of = {user: shard for shard, c in enumerate(checked) for user in c.probes.user_ids}
-    probes = Rows.joined([result.probes for result in checked])
-    weights = fit_combiner(
-        Ensemble([result.sub_model for result in checked], manifest.recipe),
-        probes,
-        np.array([shard_of[user] for user in probes.user_ids], np.int64),
-        manifest.recipe,
-    )
-    served = stored[manifest.combiner.file]
     on_cpu = replace(manifest.recipe, device="cpu")
+    weights = _combined(checked, manifest.recipe)
     combiner = _compare("combiner", manifest.combiner, served, weights, on_cpu)
     if served is not None and combiner.verdict == "mismatch" and _only_undecided(findings):
         combiner.verdict, combiner.reason = "undecided", "Its sub-models could not be decided."
-    return [*findings, combiner]
+    return [*findings, combiner, *pieces]
+
+
+def _copy_of(
+    deployment: Deployment, entry: FileEntry, recipe: Recipe, spool: Spool, spared: bool
+) -> Copy | None:
+    model_file.refuse_newer_trainer(entry, recipe)
+    content = None if spared else deployment.models.read(entry.file)
+    arrays = model_file.checked(content, entry.digest)
+    return _spooled(content, arrays, spool) if content and arrays else None
+
+
+def _spooled(content: bytes, arrays: Arrays, spool: Spool) -> Copy:
+    return Copy(Layout(content, arrays), spool.keep(content))
+
+
+def _check_pieces(deployment: Deployment, manifest: Manifest, root: Weights) -> list[Finding]:
+    """The combiner's file has their digests, so comparing it compares them."""
+    for number, digest in enumerate(piece_digests(model_file.arrays_of(root))):
+        name = manifest.piece_file(number)
+        if model_file.checked(deployment.models.read(name), digest.hex()) is None:
+            return [Finding(part="index", verdict="mismatch", reason=_DAMAGED.format(name))]
+    return []
+
+
+def _combined(checked: list[_Checked], recipe: Recipe) -> Weights:
+    shard_of = {user: shard for shard, c in enumerate(checked) for user in c.probes.user_ids}
+    probes = Rows.joined([result.probes for result in checked])
+    probe_shards = np.array([shard_of[user] for user in probes.user_ids], np.int64)
+    if recipe.is_indexed:
+        shards = [result.sub_model.shard() for result in checked]
+        return model_file.tensors_of(index_and_fit(shards, probes, probe_shards, recipe).root)
+    subs = [model_file.unpack(result.sub_model.tensors()) for result in checked]
+    return fit_combiner(Ensemble(subs, recipe), probes, probe_shards, recipe)
 
 
 def _only_undecided(findings: list[Finding]) -> bool:
@@ -152,9 +212,10 @@ def _check_shard(
     deployment: Deployment,
     manifest: Manifest,
     entry: ShardEntry,
-    served: Weights | None,
-    *,
+    copy: Copy | None,
+    spool: Spool,
     retrain: bool,
+    probed: Collection[int],
 ) -> _Checked:
     recipe, part = manifest.recipe, f"shard {entry.shard}"
     if recipe.device == "cuda" and not torch.cuda.is_available():
@@ -162,25 +223,25 @@ def _check_shard(
         recipe = replace(recipe, device="cpu")
     with deployment.database.snapshot() as db:
         page = read_shard(db, manifest.generation, entry.shard, entry.revision, recipe.reads_events)
-    rows = page.rows()
-    sub_model = (
-        model_file.unpack(served) if served and not retrain else train_sub_model(rows, recipe)
-    )
+    rows, served = page.rows(), copy.tensors() if copy else None
+    tensors = served if served and not retrain else model_file.pack(train_sub_model(rows, recipe))
     if served and (len(rows.user_ids), rows.interactions) != (entry.users, entry.interactions):
         reason = f"It was trained on {entry.interactions} interactions; {rows.interactions} remain."
         finding = Finding(part=part, verdict="mismatch", reason=reason)
     else:
-        finding = _compare(part, entry, served, model_file.pack(sub_model), recipe)
-    is_probe = np.isin(np.arange(len(rows.user_ids)), probe_users(rows, recipe))
-    return _Checked(finding, sub_model, rows.of_users(is_probe))
+        finding = _compare(part, entry, served, tensors, recipe)
+    if copy is None or finding.verdict != "equal":
+        copy = _spooled(model_file.encode(tensors), model_file.arrays_of(tensors), spool)
+    is_probe = np.zeros(len(rows.user_ids), np.bool_)
+    is_probe[probe_users(rows, recipe)] = entry.shard in probed
+    return _Checked(finding, copy, rows.of_users(is_probe))
 
 
 def _compare(
     part: str, entry: FileEntry, served: Weights | None, retrained: Weights, recipe: Recipe
 ) -> Finding:
     if served is None:
-        reason = f"Its file {entry.file} is missing, or is not the one in the manifest."
-        return Finding(part=part, verdict="mismatch", reason=reason)
+        return Finding(part=part, verdict="mismatch", reason=_DAMAGED.format(entry.file))
     if model_file.digest_of(retrained) == entry.digest:
         return Finding(part=part, verdict="equal")
     here = {**model_file.this_platform(recipe.device), "trainer": str(recipe.trainer_version)}
@@ -199,7 +260,11 @@ def _compare(
 def _distance(served: Weights, retrained: Weights) -> float | None:
     if {n: t.shape for n, t in served.items()} != {n: t.shape for n, t in retrained.items()}:
         return None
-    gaps = [(served[name].double() - retrained[name].double()).abs() for name in served]
+    gaps = [
+        (served[name].double() - retrained[name].double()).abs()
+        for name in served
+        if served[name].is_floating_point()
+    ]
     return max((float(gap.max()) for gap in gaps if gap.numel()), default=0.0)
 
 

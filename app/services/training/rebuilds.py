@@ -12,6 +12,7 @@ from app.config.limits import (
     MAX_EVENT_WEIGHT,
     MAX_EVENT_WEIGHTS,
     MAX_LINK_USERS,
+    MAX_LINKS_PER_ITEM,
     MAX_SEED,
     MAX_SHARDS,
 )
@@ -22,6 +23,7 @@ from app.core.recipe import (
     ModelName,
     PartitionName,
     Recipe,
+    default_links_per_item,
     default_shards,
 )
 from app.core.rows import Rows
@@ -75,6 +77,11 @@ class RebuildOptions(BaseModel, extra="forbid", json_schema_extra={"examples": [
         strict=True,
         description="Under `mix`, the fewest users behind a link between two items.",
     )
+    links_per_item: Annotated[int, Field(ge=1, le=MAX_LINKS_PER_ITEM, strict=True)] | None = Field(
+        default=None,
+        description="Under `mix`, how many of an item's strongest links and transitions are served."
+        " Null chooses 512, or fewer for a large catalogue.",
+    )
 
     def changed(self, changes: Mapping[str, Any]) -> "RebuildOptions":
         options = self.model_copy(update=changes)
@@ -86,13 +93,14 @@ class RebuildOptions(BaseModel, extra="forbid", json_schema_extra={"examples": [
         return options
 
     def recipe_for(self, size: DataSize, device: DeviceName) -> Recipe:
-        return self.recipe(self.usual_shards(size), device)
+        return self.recipe(self.usual_shards(size), size, device)
 
     def usual_shards(self, size: DataSize) -> int:
         return min(default_shards(self.model, size.users, size.interactions), MAX_SHARDS)
 
-    def recipe(self, shards: int, device: DeviceName) -> Recipe:
+    def recipe(self, shards: int, size: DataSize, device: DeviceName) -> Recipe:
         chosen: dict[str, Any] = self.model_dump() | {"shards": self.shards or shards}
+        chosen["links_per_item"] = self.links_per_item or default_links_per_item(size.items)
         return Recipe(**chosen, device=device)
 
 

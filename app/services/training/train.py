@@ -27,7 +27,7 @@ def start_training(
                     f"The assignment uses shard {needed - 1}, but shards are numbered from 0 to"
                     f" {(options.shards or MAX_SHARDS) - 1}. Change --shards, or the file."
                 )
-            recipe = options.recipe(needed, deployment.settings.device)
+            recipe = options.recipe(needed, rebuilds.stored_size(db), deployment.settings.device)
             fixed = options.model_copy(update={"shards": recipe.shards})
             generation = rebuilds.add_generation(db, fixed, "request", actor, assigned=True)
             # Nobody knows what data shaped a given assignment, so it clears no erasure's trace.

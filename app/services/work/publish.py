@@ -1,12 +1,25 @@
 """Stage III: fit the combiner on a round's sub-models, and make them the current release."""
 
-import numpy as np
-from sqlalchemy import Connection, case, func, select
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
+from sqlalchemy import Connection, bindparam, func, select
+
+from app.artifacts import model_file
+from app.core.arrays import Arrays
 from app.core.combine import fit_combiner
-from app.core.manifest import FileEntry, Manifest, ShardEntry
+from app.core.indexing import index_and_fit
+from app.core.manifest import FORMAT, STEM_LENGTH, FileEntry, Manifest, ShardEntry
+from app.core.models.base import Weights
+from app.core.models.mix.merging import Merged
+from app.core.probes import probed_shards
+from app.core.recipe import Recipe
+from app.core.rows import Indices, Rows
 from app.db import jobs as queue
 from app.db.generations import end_generation, generation_in, recipe_of, stale_shards
+from app.db.releases import current_manifest
 from app.db.rows import read_probes
 from app.db.sql import Clock, among
 from app.db.tables import files, generations, jobs, releases, shards, state
@@ -14,49 +27,129 @@ from app.services.planner import give_up
 from app.services.proof.numbers import name_combiner_file
 from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.uploads import describe, finishing_with_file
-from app.serving.loader import DamagedFileError
+from app.serving.model_files import DamagedFileError
 
 RELEASES_KEPT = 50
 
 
+@dataclass(frozen=True)
+class _Round:
+    attempt: Attempt
+    recipe: Recipe
+    entries: Sequence[ShardEntry]
+    probes: Rows
+    probe_shards: Indices
+    combiner_file: str
+    # The current release, if it is of this generation and its files are whole.
+    base: Manifest | None
+
+    def manifest(self, weights: Weights, **more: object) -> Manifest:
+        job = self.attempt.job
+        described = describe(weights, job.revision, self.recipe, "cpu", self.combiner_file)
+        return Manifest(
+            generation=job.generation,
+            revision=job.revision,
+            recipe=self.recipe,
+            shards=list(self.entries),
+            combiner=FileEntry(**described),
+        ).model_copy(update=more)
+
+
+@dataclass(frozen=True)
+class _Release:
+    manifest: Manifest
+    weights: Weights
+    new_pieces: dict[str, Callable[[], Arrays]] = field(default_factory=dict)
+
+
 def publish(attempt: Attempt) -> None:
-    job = attempt.job
     with attempt.stage("read"):
-        with attempt.deployment.database.snapshot() as db:
-            recipe = recipe_of(db, job.generation)
-            entries = _newest_sub_models(db, job.generation)
-            if len(entries) < recipe.shards or stale_shards(db, job.generation, job.revision):
-                raise OvertakenError
-            names = [entry.file for entry in entries]
-            oldest = min(entry.revision for entry in entries)
-            page = read_probes(db, names, oldest, recipe.reads_events)
-            combiner_file = name_combiner_file(db, job.generation)
-        probes = page.rows()
-    with attempt.stage("load"):
-        try:
-            attempt.loader.confirm_stored(names)
-            earlier = attempt.loader.held_release(recipe)
-            ensemble = attempt.loader.ensemble(entries, recipe)
-        except DamagedFileError as error:
-            _end_damaged_round(attempt, str(error))
-            return
-    with attempt.stage("combine"):
-        probe_shards = np.array(page.labels_of(probes.user_ids), np.int64)
-        weights = fit_combiner(ensemble, probes, probe_shards, recipe, earlier)
-        attempt.loader.keep_combiner(ensemble, weights)
-    manifest = Manifest(
-        generation=job.generation,
-        revision=job.revision,
-        recipe=recipe,
-        shards=entries,
-        combiner=FileEntry(**describe(weights, job.revision, recipe, "cpu", combiner_file)),
-    )
-    with finishing_with_file(attempt, manifest.combiner, weights) as db:
+        round_ = _read_round(attempt)
+    try:
+        release = _merge_index(round_) if round_.recipe.is_indexed else _fit_ensemble(round_)
+    except DamagedFileError as error:
+        attempt.loader.forget()
+        _end_damaged_round(attempt, str(error))
+        return
+    manifest, names = release.manifest, [entry.file for entry in round_.entries]
+    with finishing_with_file(
+        attempt, manifest.combiner, release.weights, pieces=release.new_pieces
+    ) as db:
         # A refresh may have replaced one of them meanwhile, and it was deleted as unused.
         if db.scalar(select(func.count()).where(among(files.c.name, names))) != len(names):
             raise OvertakenError
+        # Only the current release's pieces are safe from the clean-up.
+        reuses_pieces = len(release.new_pieces) < len(manifest.pieces)
+        if reuses_pieces and _base(db, manifest.generation) != round_.base:
+            raise OvertakenError
         _make_active(db, manifest)
-        _make_current(db, manifest)
+        _make_current(db, manifest, round_.base)
+
+
+def _read_round(attempt: Attempt) -> _Round:
+    job = attempt.job
+    with attempt.deployment.database.snapshot() as db:
+        recipe, base = recipe_of(db, job.generation), _base(db, job.generation)
+        entries = _newest_sub_models(db, job.generation, base)
+        if len(entries) < recipe.shards or stale_shards(db, job.generation, job.revision):
+            raise OvertakenError
+        probed = [entries[shard] for shard in probed_shards(recipe)]
+        oldest = min(entry.revision for entry in probed)
+        page = read_probes(db, [entry.file for entry in probed], oldest, recipe.reads_events)
+        combiner_file = name_combiner_file(db, job.generation)
+    probes = page.rows()
+    probe_shards = np.array(page.labels_of(probes.user_ids), np.int64)
+    return _Round(attempt, recipe, entries, probes, probe_shards, combiner_file, base)
+
+
+def _base(db: Connection, generation: int) -> Manifest | None:
+    current = current_manifest(db)
+    if current is None or current[1].generation != generation:
+        return None
+    return None if db.scalar(select(releases.c.broken).filter_by(id=current[0])) else current[1]
+
+
+def _fit_ensemble(round_: _Round) -> _Release:
+    attempt = round_.attempt
+    with attempt.stage("load"):
+        attempt.loader.files.confirm_stored([entry.file for entry in round_.entries])
+        ensemble = attempt.loader.ensemble(round_.entries, round_.recipe)
+    with attempt.stage("combine"):
+        weights = fit_combiner(ensemble, round_.probes, round_.probe_shards, round_.recipe)
+    return _Release(round_.manifest(weights), weights)
+
+
+def _merge_index(round_: _Round) -> _Release:
+    attempt, loader, recipe = round_.attempt, round_.attempt.loader, round_.recipe
+    with attempt.stage("load"):
+        earlier, stored = _earlier(round_), {}
+        if earlier and round_.base:
+            numbered = enumerate(piece.digest for piece in earlier.index.pieces)
+            stored = dict(zip(numbered, round_.base.pieces, strict=True))
+        needed = round_.base.piece_files if round_.base and stored else ()
+        loader.files.confirm_stored([*(entry.file for entry in round_.entries), *needed])
+        sub_models = loader.shards(round_.entries, recipe)
+    with attempt.stage("combine"):
+        indexed = index_and_fit(sub_models, round_.probes, round_.probe_shards, recipe, earlier)
+    index, weights = indexed.index, model_file.tensors_of(indexed.root)
+    own = round_.combiner_file[:STEM_LENGTH]
+    stems = [stored.get((number, piece.digest), own) for number, piece in enumerate(index.pieces)]
+    manifest = round_.manifest(weights, format=FORMAT, pieces=stems)
+    loader.keep(manifest, Merged(sub_models, index))
+    new = [number for number, stem in enumerate(stems) if stem == own]
+    return _Release(
+        manifest, weights, {manifest.piece_file(n): partial(index.stored_piece, n) for n in new}
+    )
+
+
+def _earlier(round_: _Round) -> Merged | None:
+    base = round_.base
+    if base is None or base.combiner.trainer_version != round_.recipe.trainer_version:
+        return None
+    try:
+        return round_.attempt.loader.merged(base)
+    except DamagedFileError:
+        return None
 
 
 def _end_damaged_round(attempt: Attempt, error: str) -> None:
@@ -73,14 +166,13 @@ def _end_damaged_round(attempt: Attempt, error: str) -> None:
             attempt.tickets += give_up(db, settings, job, error)
 
 
-def _newest_sub_models(db: Connection, generation: int) -> list[ShardEntry]:
-    found = db.scalars(
-        select(files.c.entry)
-        .join(shards, shards.c.newest_file == files.c.name)
-        .where(shards.c.generation == generation)
-        .order_by(shards.c.shard)
-    )
-    return [ShardEntry(**entry) for entry in found]
+def _newest_sub_models(db: Connection, generation: int, base: Manifest | None) -> list[ShardEntry]:
+    newest = select(shards.c.newest_file).filter_by(generation=generation).order_by(shards.c.shard)
+    names = db.scalars(newest).all()
+    known = {entry.file: entry for entry in base.shards} if base else {}
+    others = among(files.c.name, [name for name in names if name and name not in known])
+    known |= {e["file"]: ShardEntry(**e) for e in db.scalars(select(files.c.entry).where(others))}
+    return [known[name] for name in names if name in known]
 
 
 def _make_active(db: Connection, manifest: Manifest) -> None:
@@ -97,7 +189,7 @@ def _make_active(db: Connection, manifest: Manifest) -> None:
     )
 
 
-def _make_current(db: Connection, manifest: Manifest) -> None:
+def _make_current(db: Connection, manifest: Manifest, base: Manifest | None) -> None:
     release = db.execute(
         releases.insert()
         .values(
@@ -111,8 +203,11 @@ def _make_current(db: Connection, manifest: Manifest) -> None:
         .returning(releases.c.id)
     ).scalar_one()
     db.execute(state.update().values(release=release))
-    served = case({entry.shard: entry.file for entry in manifest.shards}, value=shards.c.shard)
-    db.execute(
-        shards.update().where(shards.c.generation == manifest.generation).values(served_file=served)
-    )
+    served = {entry.file for entry in base.shards} if base else set()
+    changed = [
+        {"number": e.shard, "served_file": e.file} for e in manifest.shards if e.file not in served
+    ]
+    if changed:
+        own = shards.c.generation == manifest.generation, shards.c.shard == bindparam("number")
+        db.execute(shards.update().where(*own), changed)
     db.execute(releases.delete().where(releases.c.id <= release - RELEASES_KEPT))

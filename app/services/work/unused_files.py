@@ -4,8 +4,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select, union
 
+from app.core.manifest import STEM_LENGTH
 from app.db.generations import holds_erased_data
-from app.db.releases import report_damage
+from app.db.releases import current_manifest, report_damage
 from app.db.sql import among
 from app.db.tables import files, jobs, probes, releases, shards, state
 from app.services.deployment import Deployment
@@ -43,10 +44,13 @@ def unregister_unneeded(db: Connection) -> None:
 def delete_unregistered(deployment: Deployment) -> None:
     """Files are registered before they are written, so the store must be listed first."""
     stored = deployment.models.names()
-    with deployment.database.read() as db:
-        registered = {_stem(name) for name in db.scalars(select(files.c.name))}
-    for name in stored:
-        if ".safetensors" in name and _stem(name) not in registered:
+    with deployment.database.snapshot() as db:
+        # A half-written file has the stem of the file that it will become, and a new piece that of
+        # its combiner's file.
+        registered = {name[:STEM_LENGTH] for name in db.scalars(select(files.c.name))}
+        pieces = _current_pieces(db)
+    for name in set(stored) - pieces:
+        if ".safetensors" in name and name[:STEM_LENGTH] not in registered:
             deployment.models.delete(name)
 
 
@@ -54,11 +58,12 @@ def report_missing(deployment: Deployment) -> None:
     """Files are written before they are used, so the store must be listed last."""
     with deployment.database.read() as db:
         in_use = {name for query in _NEWEST for name in db.scalars(query) if name}
+        in_use |= _current_pieces(db)
     if missing := in_use.difference(deployment.models.names()):
         with deployment.database.write() as db:
             report_damage(db, missing)
 
 
-def _stem(name: str) -> str:
-    """A half-written file has the stem of the file that it will become."""
-    return name.partition(".")[0]
+def _current_pieces(db: Connection) -> frozenset[str]:
+    current = current_manifest(db)
+    return current[1].piece_files if current else frozenset()

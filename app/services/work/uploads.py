@@ -1,13 +1,15 @@
 """Writing a model file so that it can be neither orphaned nor published after an erasure."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import Connection, literal, select
 
 from app.artifacts import model_file
+from app.core.arrays import Arrays
 from app.core.manifest import FileEntry
 from app.core.models.base import Weights
 from app.core.recipe import Recipe
@@ -34,9 +36,16 @@ def describe(
 
 @contextmanager
 def finishing_with_file(
-    attempt: Attempt, entry: FileEntry, tensors: Weights, probe_keys: Collection[int] = ()
+    attempt: Attempt,
+    entry: FileEntry,
+    tensors: Weights,
+    probe_keys: Collection[int] = (),
+    pieces: Mapping[str, Callable[[], Arrays]] = MappingProxyType({}),
 ) -> Iterator[Connection]:
-    """Register the file, store it, and open the job's last write, which puts it to use."""
+    """Register the file, store it, and open the job's last write, which puts it to use.
+
+    The names of `pieces` have the file's stem, so that they are registered with it.
+    """
     job, store = attempt.job, attempt.deployment.models
     with attempt.stage("write"):
         with attempt.fenced() as db:
@@ -60,6 +69,8 @@ def finishing_with_file(
                     among(users.c.key, probe_keys)
                 )
                 db.execute(probes.insert().from_select(["file", "user_key"], remaining))
+        if pieces:
+            store.create_all((name, model_file.encode_arrays(pieces[name]())) for name in pieces)
         store.create(entry.file, model_file.encode(tensors))
     try:
         with attempt.finishing() as db:
@@ -67,7 +78,8 @@ def finishing_with_file(
             yield db
     except (LeaseLostError, OvertakenError):
         # After any other error the commit may have happened, so `delete_leftovers` decides.
-        store.delete(entry.file)
+        for name in (*pieces, entry.file):
+            store.delete(name)
         raise
 
 

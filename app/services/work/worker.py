@@ -147,10 +147,7 @@ class Worker:
         with self._deployment.database.read() as db:
             current = current_manifest(db)
         if current:
-            entries = [*current[1].shards, current[1].combiner]
-            self._loader.read(
-                [entries[next(self._files_checked) % len(entries)]], current[1].recipe
-            )
+            self._loader.files.check(current[1], next(self._files_checked))
 
     def _note_ledger_trouble(self, trouble: str | None) -> None:
         if trouble != self._ledger_trouble:

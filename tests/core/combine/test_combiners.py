@@ -12,15 +12,20 @@ import numpy as np
 import pytest
 import torch
 
-from app.core.combine import COMBINERS, fit_combiner
+from app.artifacts.model_file import arrays_of
+from app.core.arrays import digest_arrays
+from app.core.combine import COMBINERS, fit_combiner, mixer
+from app.core.combine.over_ensemble import OverEnsemble
 from app.core.ensemble import Ensemble
+from app.core.indexing import index_and_fit, shard_of_sub_model
+from app.core.models.mix import retrieval
 from app.core.pipeline import train_all
 from app.core.ranking import Query, Ranker
 from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.submodel import SubModel
 from app.core.synthetic import synthetic_rows
-from tests.core.samples import same_weights
+from tests.core.samples import GROUPS, taste_groups
 
 ROWS = synthetic_rows(users=240, items=900, interactions=3000, seed=0)
 MEMBERSHIP = np.arange(len(ROWS.user_ids)) % 3
@@ -38,8 +43,12 @@ def recipe(request):
 
 
 @cache
+def training(recipe):
+    return train_all(ROWS, MEMBERSHIP, recipe)
+
+
 def trained(recipe):
-    return train_all(ROWS, MEMBERSHIP, recipe).ranker
+    return training(recipe).ranker
 
 
 @pytest.fixture
@@ -84,13 +93,40 @@ def test_seen_items_are_listed_on_request_with_ordinary_scores(ranker):
     assert np.abs(whole.scores).max() < 1000
 
 
-def test_a_view_hides_items_without_changing_the_ranker(ranker):
-    query = replace(QUERIES[0], n=EVERYTHING)
-    whole = rank(ranker, query).item_ids
-    view = ranker.hiding([whole[0], "unknown", query.history[0]]).hiding(whole[1:2])
-    assert rank(view, query).item_ids == rank(view, query, candidates=whole).item_ids == whole[2:]
-    assert whole[0] not in rank(view, query, history=[]).item_ids
-    assert rank(ranker, query).item_ids == whole
+@pytest.mark.parametrize("history", [QUERIES[0].history, []])
+def test_a_page_is_full_of_what_is_admitted_however_deep_that_lies(ranker, history):
+    whole = rank(ranker, Query(history, 0, EVERYTHING))
+    wanted = whole.positions[[1, 150, 260, -2, -1]]
+    page = rank(ranker, Query(history, 0, 4, 1, admits=lambda items: np.isin(items, wanted)))
+    assert page.item_ids == ranker.items.ids(wanted[1:])
+    assert page.scores == [whole.scores[place] for place in (150, 260, -2, -1)]
+
+
+def test_similar_items_and_reasons_stay_within_a_group_of_taste(recipe):
+    rows, _ = taste_groups(users=200, items=50)
+    ranker = train_all(rows, np.arange(200) % 3, recipe).ranker
+    similar = ranker.similar("i7", Query((), None, 9)).item_ids
+    assert set(similar) == {f"i{item}" for item in range(2, 50, GROUPS)} - {"i7"}
+    query = Query(["i0", "i5", "i1"], None, 10, include_seen=True)
+    reasons = ranker.reasons(query, ranker.items.locate(["i10", "i6", "i0"]))
+    assert list(map(sorted, reasons)) == [["i0", "i5"], ["i1"], ["i5"]]
+
+
+def test_a_large_catalogue_is_ranked_from_candidates_as_it_is_in_whole(monkeypatch):
+    ranker = trained(RECIPES[0])
+    queries = [replace(query, n=EVERYTHING) for query in (*QUERIES, Query((), None, 0))]
+    queries.append(replace(queries[0], types=["dislike", *[None] * len(queries[0].history[1:])]))
+    rankings = []
+    # Few enough for the parts to fill.
+    monkeypatch.setattr(mixer, "SHORTLISTS", (30, 30, 30))
+    monkeypatch.setattr(mixer, "STANDING_CANDIDATES", 40)
+    for cost in (0, len(ROWS.item_ids)):
+        monkeypatch.setattr(retrieval, "_COST_OF_PICKING", cost)
+        rankings.append(ranker.rank(queries))
+    for picked, whole in zip(*rankings, strict=True):
+        assert picked.scores == pytest.approx(whole.scores, abs=1e-4)
+        assert picked.item_ids[:20] == whole.item_ids[:20]
+        assert set(picked.item_ids) == set(whole.item_ids)
 
 
 def test_order_duplicates_and_unknown_items_in_a_history_do_not_matter(ranker):
@@ -102,10 +138,10 @@ def test_order_duplicates_and_unknown_items_in_a_history_do_not_matter(ranker):
 
 
 def test_a_history_with_no_known_item_gets_popular_items(ranker):
-    by_count = np.argsort(-np.bincount(ROWS.indices), kind="stable")
+    users = np.bincount(ROWS.indices)
     ranking = rank(ranker, Query(["unknown"], 0, 50))
     assert not ranking.personal
-    assert ranking.item_ids == [ROWS.item_ids[item] for item in by_count[:50]]
+    assert [users[ROWS.item_ids.index(i)] for i in ranking.item_ids] == sorted(users)[:-51:-1]
 
 
 @pytest.mark.parametrize("shard", [3, 99])
@@ -120,36 +156,45 @@ def test_a_result_depends_neither_on_its_batch_nor_on_other_threads(ranker):
     assert ranker.rank(QUERIES[::-1] * 3) == alone[::-1] * 3
 
 
-def test_weights_read_from_a_file_at_any_address_fit_and_rank_the_same(ranker, recipe):
-    def shifted(weights):
-        return {
-            name: torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
-            for name, tensor in weights.items()
-        }
+def refitted(sub_models, probes, probe_shards, recipe):
+    """The digest of the combiner's file, and the ranker."""
+    if recipe.is_indexed:
+        shards = list(map(shard_of_sub_model, sub_models))
+        indexed = index_and_fit(shards, probes, probe_shards, recipe)
+        return digest_arrays(indexed.root), indexed.ranker(recipe)
+    ensemble = Ensemble(sub_models, recipe)
+    weights = fit_combiner(ensemble, probes, probe_shards, recipe)
+    ranker = Ranker(OverEnsemble(ensemble, shifted(weights), recipe), recipe)
+    return digest_arrays(arrays_of(weights)), ranker
 
-    subs = [SubModel(s.item_ids, s.counts, shifted(s.weights)) for s in ranker.ensemble.sub_models]
-    loaded = Ensemble(subs, recipe)
-    rankings = Ranker(loaded, shifted(ranker.combiner_weights), recipe).rank(QUERIES)
-    assert rankings == ranker.rank(QUERIES)
-    fits = [fit_combiner(one, ROWS, MEMBERSHIP, recipe) for one in (loaded, ranker.ensemble)]
-    assert same_weights(*fits)
+
+def shifted(weights):
+    return {
+        name: torch.cat([tensor.flatten()[:1], tensor.flatten()])[1:].view(tensor.shape)
+        for name, tensor in weights.items()
+    }
+
+
+def test_weights_read_from_a_file_at_any_address_fit_and_rank_the_same(recipe):
+    subs = training(recipe).sub_models
+    loaded = [SubModel(sub.item_ids, sub.counts, shifted(sub.weights)) for sub in subs]
+    first, second = (refitted(one, ROWS, MEMBERSHIP, recipe) for one in (subs, loaded))
+    assert (first[0], first[1].rank(QUERIES)) == (second[0], second[1].rank(QUERIES))
 
 
 @pytest.mark.parametrize("pairs", [[], [("u", "unknown"), ("u", "other")], [("u", "i1")]])
 def test_without_usable_probes_it_is_the_mean(recipe, pairs):
-    recipe = replace(recipe, model="svd")
-    ranker = trained(recipe)
-    probes = Rows.from_pairs(pairs)
-    weights = fit_combiner(ranker.ensemble, probes, np.zeros(len(probes.user_ids), int), recipe)
-    mean = Ranker(ranker.ensemble, {}, replace(recipe, combiner="mean"))
-    assert Ranker(ranker.ensemble, weights, recipe).rank(QUERIES) == mean.rank(QUERIES)
+    recipe, probes = replace(recipe, model="svd"), Rows.from_pairs(pairs)
+    given = training(recipe).sub_models, probes, np.zeros(len(probes.user_ids), int)
+    ranker, mean = (refitted(*given, one)[1] for one in (recipe, replace(recipe, combiner="mean")))
+    assert ranker.rank(QUERIES) == mean.rank(QUERIES)
 
 
-def test_probes_may_hold_unknown_items_and_come_from_an_emptied_shard(ranker, recipe):
+def test_probes_may_hold_unknown_items_and_come_from_an_emptied_shard(recipe):
     probes = Rows.from_pairs([("u", item) for item in (*ROWS.item_ids[:30], "new", "newer")])
-    weights = fit_combiner(ranker.ensemble, probes, np.array([3]), recipe)
-    assert bool(weights) == (recipe.combiner != "mean")
-    assert np.isfinite(rank(Ranker(ranker.ensemble, weights, recipe), QUERIES[0]).scores).all()
+    digest, ranker = refitted(training(recipe).sub_models, probes, np.array([3]), recipe)
+    assert (digest == digest_arrays({})) == (recipe.combiner == "mean")
+    assert np.isfinite(rank(ranker, QUERIES[0]).scores).all()
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_the_shards_links_add_up_to_the_co_occurrence_of_all_rows(shards):
     ).ranker
     items = len(rows.item_ids)
     each_item = Histories(np.arange(items), np.arange(items + 1), np.full(items, NO_SHARD))
-    scores = LinkIndex(ranker.ensemble, list(range(shards))).scores(each_item)
+    scores = LinkIndex(ranker.items, list(range(shards))).scores(each_item)
     np.testing.assert_allclose(scores, expected, rtol=5e-3)
 
 
@@ -48,7 +48,7 @@ def test_a_history_over_its_budget_reads_only_its_rarest_items(monkeypatch):
     rows = Rows.from_pairs(list(zip("xxxyy", "abcde", strict=True)))
     ranker = train_all(rows, np.array([0, 0]), Recipe(shards=1, model="svd")).ranker
     histories = Histories(np.array([0, 3, 0]), np.array([0, 2, 3]), np.full(2, NO_SHARD))
-    reached = LinkIndex(ranker.ensemble, [0]).scores(histories) > 0
+    reached = LinkIndex(ranker.items, [0]).scores(histories) > 0
     assert reached.tolist() == [[0, 0, 0, 0, 1], [0, 1, 1, 0, 0]]
 
 

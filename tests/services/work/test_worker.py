@@ -20,7 +20,7 @@ from tests.support.servers import wait_until
 def manifest_files(lab):
     with lab.database.read() as db:
         _, manifest = current_manifest(db)
-    return {entry.file for entry in (*manifest.shards, manifest.combiner)}
+    return {entry.file for entry in (*manifest.shards, manifest.combiner)} | manifest.piece_files
 
 
 def expire_leases(lab):

@@ -26,21 +26,19 @@ PARTS: dict[str, Part] = {
 
 class Mix:
     def train(self, liked: Rows, recipe: Recipe) -> Weights:
-        timeline = Timeline.of(liked, recipe)
-        shard = Counted(timeline, timeline.take(~timeline.held_out(probe_users(liked, recipe))))
-        counts = np.bincount(shard.trained.latest_of_pairs.items, minlength=len(liked.item_ids))
-        weights = {"trained_counts": torch.from_numpy(counts)}
+        events = Timeline.of(liked, recipe)
+        shard = Counted(events, events.held_out(probe_users(liked, recipe)))
+        arrays = {"keys": liked.item_keys}
         for part in PARTS.values():
-            weights |= part.count(shard, recipe)
-        return weights
+            arrays |= part.count(shard, recipe)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def held_out(self, liked: Rows, users: Indices, recipe: Recipe) -> NDArray[np.bool_]:
         if not liked.interactions:
             return np.zeros(0, np.bool_)
-        timeline, width = Timeline.of(liked, recipe), len(liked.item_ids)
-        trained = timeline.take(~timeline.held_out(users))
-        cells = liked.row_users * width + liked.indices
-        return ~np.isin(cells, trained.users * width + trained.items)
+        events = Timeline.of(liked, recipe)
+        cells = liked.row_users * len(liked.item_ids) + liked.indices
+        return ~np.isin(cells, events.cells[~events.held_out(users)])
 
     def embed(self, weights: Weights, indices: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
         """The other combiners see its taste alone."""

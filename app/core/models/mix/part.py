@@ -1,4 +1,4 @@
-"""What every part of `mix` provides: a sum over a shard's users, its merge, and its features."""
+"""What every part of `mix` provides: a sum over a shard's users, and features from the index."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from app.core.arrays import Arrays
 from app.core.events import Floats
-from app.core.models.base import Shards, Weights
+from app.core.items import Mask
+from app.core.models.mix.reader import Reader
+from app.core.models.mix.retrieval import Retrieval
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 
-TINY = 1e-12
 # Far smaller numbers are subnormal, and many times slower to multiply.
 LEAST_EXPONENT = -20
 
@@ -39,41 +41,35 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True)
 class Counted:
-    """One shard's events: all of them, and those that no probe holds out."""
+    """Some users' events, and which of them the probes among those users hold out."""
 
-    everything: Timeline
-    trained: Timeline
-
-
-class Earlier(NamedTuple):
-    """Another release of the same recipe, and its merged weights. It only saves work."""
-
-    shards: Shards
-    merged: Weights
+    events: Timeline
+    held_out: Mask
 
 
-# The shortlist's items, and each catalogue item's place on it or else its length -> one row for
-# each feature, with one value for each place.
-Describe = Callable[[Indices, Indices], Floats]
+# The shortlist's items -> one row for each feature, with one value for each item.
+Describe = Callable[[Indices], Floats]
 
 
 class Signal(Protocol):
-    def read(self, profile: Profile, situation: Situation, retrieval: Floats) -> Describe:
-        """Add to `retrieval`, over the catalogue, whatever speaks for an item in this profile."""
+    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
+        """Add to `retrieval` whatever speaks for an item in this profile."""
+
+    def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
+        """Add how like this one item others are, whatever their popularity."""
+
+    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats | None:
+        """The profile's items × these: how much each speaks for each, on any scale."""
 
 
 class Part(Protocol):
-    """Its tensors' names start with its own."""
-
     @property
     def features(self) -> tuple[Feature, ...]: ...
 
-    def count(self, shard: Counted, recipe: Recipe) -> Weights: ...
+    def count(self, shard: Counted, recipe: Recipe) -> Arrays: ...
 
-    def merge(self, shards: Shards, recipe: Recipe, earlier: Earlier | None) -> Weights: ...
-
-    def signal(self, shards: Shards, merged: Weights, fitting: bool) -> Signal | None:
-        """None if the data gave it nothing. While `fitting`, it must not know held-out events."""
+    def signal(self, reader: Reader, probes: Counted | None) -> Signal | None:
+        """None if the data gave it nothing. With `probes`, it must not know what they hold out."""
 
 
 def recency(profile: Profile, chosen: Indices | slice, rates: Floats) -> Floats:

@@ -1,27 +1,37 @@
 """The low-rank Gram matrix of `svd`, which carries dense data."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 
+from app.core.arrays import Arrays
 from app.core.events import Floats
-from app.core.models.base import Shards, Weights
-from app.core.models.mix.part import TINY, Counted, Describe, Earlier, Feature, Situation, recency
-from app.core.models.pooling import DIMENSIONS, item_scale, pool, shrinkage
+from app.core.models.mix.index.pool import TINY, Pool
+from app.core.models.mix.index.whole import Index
+from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
+from app.core.models.mix.reader import Reader
+from app.core.models.mix.retrieval import Retrieval
 from app.core.models.svd import RANK_IN_ALL, Svd
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
 
-# With no order to go by, taste carries the ranking, and is worth more dimensions.
 WIDE_RANK_IN_ALL = 1280
-WIDE_DIMENSIONS = 144
+# The rank is shared out among a group's shards, which are about this many at most.
+SHARDS_SHARING_RANK = 20
+# A pool has fewer, so a shard's rarest items beyond these would seldom be used.
+MOST_ITEMS_A_SHARD = 24_576
 RATES = np.array([0, 1 / 3, 0], np.float32)
 # Thin data supports only the leading dimensions.
 BROAD_DIMENSIONS = (12, 36)
-# Only the most popular items are sought by taste. Links find the others.
+# Only a pool's most popular items reach a shortlist by taste. Links find the others.
 ITEMS_SOUGHT = 4096
 # For each situation. Within a visit, transitions find most of the shortlist.
 SOUGHT_DIMENSIONS = (96, 32, 96)
+# An item's vector counts half towards likeness when this many users are behind it.
+USERS_OF_HALF_TRUST = 20
+_POOL_BITS = 10
 
 
 class Taste:
@@ -35,78 +45,112 @@ class Taste:
         Feature("cosine of the last few", (0, 0.2, 0)),
     )
 
-    def count(self, shard: Counted, recipe: Recipe) -> Weights:
-        pairs = shard.trained.latest_of_pairs
-        ids = pairs.rows.user_ids, pairs.rows.item_ids
-        values = None
-        if (pairs.weights != 1).any():
-            values = torch.from_numpy(pairs.weights[np.lexsort((pairs.items, pairs.users))])
-        generator = torch.Generator().manual_seed(recipe.seed)
-        rows = Rows.from_codes(*ids, pairs.users, pairs.items)
-        in_order = bool(2 * pairs.has_order.sum() > len(rows.user_ids))
-        svd = Svd(recipe.shards, RANK_IN_ALL if in_order else WIDE_RANK_IN_ALL)
-        weights = svd.factorise(rows, generator, values)
+    def count(self, shard: Counted, recipe: Recipe) -> Arrays:
+        """Unlike a sum, it cannot be told what one user added, so it never sees the held-out."""
+        pairs = shard.events.take(~shard.held_out).latest_of_pairs
+        in_order = bool(2 * pairs.has_order.sum() > len(pairs.lengths))
+        counts = np.bincount(pairs.items, minlength=len(pairs.rows.item_ids))
+        if np.count_nonzero(counts) > MOST_ITEMS_A_SHARD:
+            counts[np.argsort(-counts, kind="stable")[MOST_ITEMS_A_SHARD:]] = 0
+            pairs = pairs.take(counts[pairs.items] > 0)
+        ends = np.concatenate([[0], pairs.ends[pairs.lengths > 0]])
+        columns = ((counts > 0).cumsum() - 1)[pairs.items]
+        rows = Rows(("",) * (len(ends) - 1), ("",) * np.count_nonzero(counts), ends, columns)
+        values = torch.from_numpy(pairs.weights) if (pairs.weights != 1).any() else None
+        svd = Svd(
+            min(recipe.shards, SHARDS_SHARING_RANK), RANK_IN_ALL if in_order else WIDE_RANK_IN_ALL
+        )
+        weights = svd.factorise(rows, torch.Generator().manual_seed(recipe.seed), values)
         # An eigenvector's sign differs between processors, and would change pooling's random start.
         weights["items"] *= torch.where(weights["items"].pow(3).sum(0) < 0, -1, 1)
-        return weights | {"taste_in_order": torch.tensor([in_order])}
+        arrays = {name: tensor.numpy() for name, tensor in weights.items()}
+        return arrays | {"trained_counts": counts, "taste_in_order": np.array([in_order])}
 
-    def merge(self, shards: Shards, recipe: Recipe, earlier: Earlier | None) -> Weights:
-        votes = [bool(shards.weights(shard)["taste_in_order"]) for shard in shards.live_shards]
-        in_order = 2 * sum(votes) > len(votes)
-        pooled = pool(shards, recipe.seed, DIMENSIONS if in_order else WIDE_DIMENSIONS)
-        # A vector of an item that too few people have would tell of their other items.
-        rare = shards.trained_counts[pooled["items"].numpy()] < recipe.min_link_users
-        pooled["vectors"][torch.from_numpy(rare)] = 0
-        return {f"taste_{name}": tensor for name, tensor in pooled.items()}
+    def signal(self, reader: Reader, probes: Counted | None) -> "_Signal | None":
+        return _Signal(reader) if any(len(pool.power) for pool in reader.index.pools) else None
 
-    def signal(self, shards: Shards, merged: Weights, fitting: bool) -> "_Signal | None":
-        return _Signal(shards, merged) if len(merged["taste_power"]) else None
+
+class _Placed:
+    """A pool, with its items' positions in one release."""
+
+    def __init__(self, pool: Pool, positions: Indices) -> None:
+        self.pool, self.positions = pool, positions
+        self.sought = positions[:ITEMS_SOUGHT]
+
+    @cached_property
+    def in_use(self) -> Floats:
+        """The dimensions of each of five views of a history."""
+        widths = np.array([len(self.pool.power)] * 3 + list(BROAD_DIMENSIONS))
+        return (np.arange(len(self.pool.power)) < widths[:, None]) * self.pool.shrinkage
 
 
 class _Signal:
-    def __init__(self, shards: Shards, merged: Weights) -> None:
-        pooled, vectors = merged["taste_items"].numpy(), merged["taste_vectors"]
-        # The items outside the pool share a last vector, of zeros.
-        self._vector_of = np.full(len(shards.item_ids), len(pooled))
-        self._vector_of[pooled] = np.arange(len(pooled))
-        scale = item_scale(shards, pooled)
-        kept = shrinkage(merged["taste_power"])
-        self._of_histories = np.pad((vectors * scale * kept).numpy(), ((0, 1), (0, 0)))
-        self._of_targets = np.pad((vectors / scale).numpy(), ((0, 1), (0, 0)))
-        self._inverse_lengths = 1 / np.linalg.norm(self._of_targets, axis=1).clip(min=TINY)
-        # Likeness is a sum of cosines, in which a rare item says as much as a popular one.
-        squares = np.einsum("id,id,d->i", self._of_targets, self._of_targets, kept.numpy())
-        self._target_to_unit = (squares > 0) / np.sqrt(squares).clip(min=TINY)
-        self._history_to_unit = self._target_to_unit * np.append(scale.numpy() ** -2, 0).astype("f")
-        popular = np.sort(np.argsort(-shards.trained_counts[pooled], kind="stable")[:ITEMS_SOUGHT])
-        self._sought = pooled[popular]
-        self._sought_columns = np.ascontiguousarray(self._of_targets[popular].T)
-        # A slice spares the picking where every item is sought.
-        self._sought_items = self._sought if len(popular) < len(shards.item_ids) else slice(None)
-        self._sought_at = np.full(len(shards.item_ids), len(popular))
-        self._sought_at[self._sought] = np.arange(len(popular))
-        widths = np.array([vectors.shape[1]] * 3 + list(BROAD_DIMENSIONS))
-        self._in_use = (np.arange(vectors.shape[1]) < widths[:, None]).astype(np.float32)
+    def __init__(self, reader: Reader) -> None:
+        index = reader.index
+        self._keys, self._damping = index.keys, reader.damping
+        self._pools = [
+            _Placed(p, index.numbering.find(p.keys)) for p in index.pools if len(p.power)
+        ]
+        self._homes = _homes(index, self._pools) if len(self._pools) > 1 else None
 
-    def read(self, profile: Profile, situation: Situation, retrieval: Floats) -> Describe:
-        own = self._vector_of[profile.items]
+    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
+        placed = self._pool_for(profile.items)
+        pool = placed.pool
+        own = pool.rows_of(self._keys[profile.items])
         faded = recency(profile, slice(None), RATES)
-        faded[2] *= self._history_to_unit[own]
-        tastes = faded @ self._of_histories.take(own, axis=0)
-        width = SOUGHT_DIMENSIONS[situation]
-        found = (
-            tastes[int(situation == Situation.IN_A_VISIT), :width] @ self._sought_columns[:width]
-        )
+        faded[:2] *= pool.history_scale[own]
+        # Likeness is a sum of cosines, in which a rare item says as much as a popular one.
+        faded[2] *= pool.inverse_shrunk_lengths[own]
+        views = (faded @ pool.vectors.take(own, axis=0)).take((0, 1, 2, 0, 0), axis=0)
+        views *= placed.in_use
+        taste = views[int(situation == Situation.IN_A_VISIT), : SOUGHT_DIMENSIONS[situation]]
+        found = taste @ pool.first_columns(ITEMS_SOUGHT, len(taste))
         unseen = np.append(found, found[:1])
-        unseen[self._sought_at[profile.seen]] = 0
+        seen = own if len(own) == len(profile.seen) else pool.rows_of(self._keys[profile.seen])
+        unseen[np.minimum(seen, len(found))] = 0
         if (best := unseen[:-1].max()) > TINY:
-            retrieval[self._sought_items] += found / best
+            retrieval.add(placed.sought, found / best)
+            others, vectors = placed.positions[ITEMS_SOUGHT:], pool.vectors[ITEMS_SOUGHT:-1]
+            retrieval.deeper.append(
+                lambda r: r.add(others, vectors[:, : len(taste)] @ taste / best)
+            )
 
-        def describe(items: Indices, place_of: Indices) -> Floats:
-            rows = self._vector_of[items]
-            views = tastes.take((0, 1, 2, 0, 0), axis=0) * self._in_use
-            ridge = views @ self._of_targets.take(rows, axis=0).T
-            ridge[2] *= self._target_to_unit[rows]
-            return np.concatenate([ridge, ridge[:2] * self._inverse_lengths[rows]])
+        def describe(items: Indices) -> Floats:
+            rows = pool.rows_of(self._keys[items])
+            ridge = views @ pool.vectors.take(rows, axis=0).T
+            ridge[2] *= pool.inverse_shrunk_lengths[rows]
+            return np.concatenate([ridge, ridge[:2] * pool.inverse_lengths[rows]])
 
         return describe
+
+    def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
+        placed = self._pool_for(item)
+        pool = placed.pool
+        if (row := pool.rows_of(self._keys[item])[0]) < len(pool.keys):
+            cosines = pool.vectors @ (pool.vectors[row] * pool.shrinkage)
+            cosines *= pool.inverse_shrunk_lengths * pool.inverse_shrunk_lengths[row]
+            trust = (pool.counts / (pool.counts + USERS_OF_HALF_TRUST)).astype(np.float32)
+            retrieval.add(placed.positions, 2 * cosines[:-1] * trust * trust[row])
+
+    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats:
+        pool = self._pool_for(profile.items).pool
+        own, listed = pool.rows_of(self._keys[profile.items]), pool.rows_of(self._keys[items])
+        weights = pool.inverse_shrunk_lengths[own] * profile.weights
+        support: Floats = (pool.vectors[own] * pool.shrinkage) @ pool.vectors[listed].T
+        return support * weights[:, None]
+
+    def _pool_for(self, items: Indices) -> _Placed:
+        """Each item votes for the pool that has most of its users, a rare one the loudest."""
+        if self._homes is None:
+            return self._pools[0]
+        votes = np.bincount(self._homes[items], self._damping[items], len(self._pools) + 1)
+        return self._pools[int(votes[:-1].argmax())]
+
+
+def _homes(index: Index, pools: list[_Placed]) -> Indices:
+    """For each item its pool, or one past the last."""
+    best: Indices = np.full(len(index), len(pools))
+    for number, placed in enumerate(pools):
+        claims = (placed.pool.counts << _POOL_BITS) | number
+        best[placed.positions] = np.maximum(best[placed.positions], claims)
+    return best & (2**_POOL_BITS - 1)

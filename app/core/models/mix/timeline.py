@@ -5,15 +5,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.core.events import DATED, FLAG_BITS, HOUR, UNORDERED, Floats, Stamps
-from app.core.hashing import hash_ids, scramble
+from app.core.hashing import Keys, hash_ids, scramble
+from app.core.items import Mask
 from app.core.probes import HELD_OUT_SHARE
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
-
-Mask = NDArray[np.bool_]
 
 HELD_OUT_STEPS = 4
 # A pause of this length ends a visit.
@@ -43,12 +41,10 @@ class Timeline:
             users, items = users[liked.event_pairs], items[liked.event_pairs]
             stamps, weights = liked.events.stamps, liked.events.weights(recipe)
         draws = scramble(
-            hash_ids(liked.user_ids, recipe.seed, "tie")[users]
-            + hash_ids(liked.item_ids, recipe.seed, "item tie")[items]
+            hash_ids(liked.user_ids, recipe.seed, "tie")[users] + liked.item_keys[items]
         )
         moments = stamps >> FLAG_BITS
-        order = draws.argsort()
-        order = order[np.lexsort((moments[order], users[order]))]
+        order = _in_turn(users, moments, draws)
         # A pair's events at one moment are one step, with the greatest of their weights.
         draws, moments = draws[order], moments[order]
         starts = np.flatnonzero(np.r_[True, (draws[1:] != draws[:-1]) | (np.diff(moments) != 0)])
@@ -96,9 +92,16 @@ class Timeline:
         return np.concatenate([[False], paused & dated[1:] & dated[:-1]])
 
     @cached_property
+    def cells(self) -> Indices:
+        """Each event's user and item, as one number."""
+        return self.users * len(self.rows.item_ids) + self.items
+
+    @cached_property
     def latest_of_pairs(self) -> Self:
         """Each pair once, at its latest event and with its greatest weight."""
-        cells = self.users * len(self.rows.item_ids) + self.items
+        cells = self.cells
+        if np.diff(np.sort(cells)).all():
+            return self
         _, from_end, pair = np.unique(cells[::-1], return_index=True, return_inverse=True)
         greatest = np.zeros(len(from_end), np.float32)
         np.maximum.at(greatest, pair, self.weights[::-1])
@@ -120,3 +123,19 @@ class Timeline:
         is_probe = np.zeros(len(lengths), np.bool_)
         is_probe[users] = True
         return np.asarray(self.remaining < (tails * is_probe)[self.users])
+
+
+def _in_turn(users: Indices, moments: Indices, draws: Keys) -> Indices:
+    """`np.lexsort((draws, moments, users))` by plain sorts, which are several times faster."""
+    order = draws.argsort()
+    bits = len(order).bit_length()
+    by_moment = moments.take(order).argsort()
+    ranks = np.empty_like(order)
+    ranks[by_moment] = np.append(0, np.diff(moments.take(order[by_moment])) != 0).cumsum()
+
+    def stable(numbers: Indices) -> Indices:
+        packed: Indices = np.sort((numbers << bits) | np.arange(len(numbers)))
+        return packed & (2**bits - 1)
+
+    order = order.take(stable(ranks))
+    return order.take(stable(users.take(order)))

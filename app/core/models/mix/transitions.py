@@ -2,26 +2,32 @@
 
 import numpy as np
 
+from app.core.arrays import Array
 from app.core.events import Floats
-from app.core.models.base import Shards, Weights
+from app.core.items import Mask
 from app.core.models.links import ranges
-from app.core.models.mix.pair_table import Pairs, Table, count_pairs, merge_tables, table_in
-from app.core.models.mix.part import Counted, Describe, Earlier, Feature, Situation, recency
+from app.core.models.mix.pair_sums import PairSums, in_units
+from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
+from app.core.models.mix.reader import Pairs, Reader
+from app.core.models.mix.retrieval import Retrieval
+from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
-from app.core.recipe import Recipe
 from app.core.rows import Indices
 
 NAME = "transition"
+UNIT = 64
 WINDOW = 8
-KEPT = 512
 LATEST_READ = 16
 RATES = np.array([1 / 0.7, 1 / 3, 1 / 3, 1 / 10], np.float32)
 RETRIEVAL_WEIGHTS = (0.0, 2.0, 0.5)
+LIKENESS_WEIGHT = 0.5
 
 
-class Transitions:
+class Transitions(PairSums):
     """A sum of roots favours an item that several of the latest events agree on."""
 
+    name = NAME
+    repeats = True
     features = (
         Feature("after the last", (0, 0.5, 0), floor=0.05),
         Feature("after the last few", (0, 0, 0), floor=0.05),
@@ -29,48 +35,62 @@ class Transitions:
         Feature("agreed by the last many", (0, 0.3, 0.1), floor=0.05),
     )
 
-    def count(self, shard: Counted, recipe: Recipe) -> Weights:
-        events = shard.trained
-        followers = events.remaining.clip(max=WINDOW) * events.in_order
-        if not followers.any():
-            return {}
-        first = np.arange(len(followers)).repeat(followers)
-        distance = ranges(np.ones_like(followers), followers)
-        second = first + distance
-        return count_pairs(
-            events.items.take(first),
-            events.items.take(second),
-            np.divide(events.weights.take(second), distance, dtype=np.float32),
-            len(events.rows.item_ids),
-            events.users.take(first) if recipe.min_link_users > 1 else None,
-        ).stored(NAME)
+    def events(self, shard: Counted) -> Counted:
+        return shard
 
-    def merge(self, shards: Shards, recipe: Recipe, earlier: Earlier | None) -> Weights:
-        return merge_tables(NAME, shards, KEPT, recipe.min_link_users, earlier)
+    def partners(self, events: Timeline) -> Indices:
+        partners: Indices = events.remaining.clip(max=WINDOW) * events.in_order
+        return partners
 
-    def signal(self, shards: Shards, merged: Weights, fitting: bool) -> "_Signal | None":
-        table = table_in(merged, NAME)
-        return _Signal(table, shards.trained_counts) if table else None
+    def pairs(self, events: Timeline, firsts: Indices, partners: Indices) -> tuple[Indices, Array]:
+        distances = ranges(np.ones_like(partners), partners)
+        seconds = firsts.repeat(partners) + distances
+        weights = UNIT * events.weights.take(seconds)
+        return seconds, in_units(np.divide(weights, distances, dtype=np.float32))
+
+    def may_lead_to(self, counted: Counted) -> Mask:
+        events = counted.events
+        tails = np.bincount(events.users[counted.held_out], minlength=len(events.lengths))
+        return events.remaining < tails[events.users] + WINDOW
+
+    def signal(self, reader: Reader, probes: Counted | None) -> "_Signal | None":
+        return _Signal(reader) if NAME in reader.index.tables else None
 
 
 class _Signal:
-    def __init__(self, table: Table, counts: Indices) -> None:
-        self._table = table
-        self._damping = ((counts + 1) ** -0.5).astype(np.float32)
-        self._root_damping = np.sqrt(self._damping)
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._damping = reader.damping
 
-    def read(self, profile: Profile, situation: Situation, retrieval: Floats) -> Describe:
-        latest = profile.places.argsort(kind="stable")[:LATEST_READ]
-        sources = profile.items[latest]
-        pairs, faded = Pairs(self._table, sources), recency(profile, latest, RATES)
-        faded[:2] *= self._damping[sources]
-        faded[2:] *= self._root_damping[sources]
-        scores = np.sqrt(pairs.strengths) * self._root_damping.take(pairs.targets)
+    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
+        _, pairs, faded = self._pairs_of(profile)
+        scores = np.sqrt(pairs.strengths * self._damping.take(pairs.targets))
         scores *= pairs.of_sources(faded[2])
-        pairs.retrieve(retrieval, scores, profile.seen, RETRIEVAL_WEIGHTS[situation])
+        retrieval.add_summed(pairs.targets, scores, profile.seen, RETRIEVAL_WEIGHTS[situation])
 
-        def describe(items: Indices, place_of: Indices) -> Floats:
-            strengths = pairs.to_shortlist(place_of, len(items))[0] * self._damping[items]
+        def describe(items: Indices) -> Floats:
+            strengths = pairs.to_shortlist(items, retrieval)[0] * self._damping[items]
             return np.concatenate([faded[:2] @ strengths, faded[2:] @ np.sqrt(strengths)])
 
         return describe
+
+    def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
+        pairs = self._reader.pairs(NAME, item)
+        scores = np.sqrt(pairs.strengths * self._damping[pairs.targets])
+        retrieval.add_summed(pairs.targets, scores, item, LIKENESS_WEIGHT)
+
+    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats | None:
+        if not profile.ordered:
+            return None
+        latest, pairs, faded = self._pairs_of(profile)
+        support = np.zeros((len(profile.items), len(items)), np.float32)
+        support[latest] = faded[2, :, None] * np.sqrt(pairs.to_shortlist(items, retrieval)[0])
+        return support
+
+    def _pairs_of(self, profile: Profile) -> tuple[Indices, Pairs, Floats]:
+        latest = profile.places.argsort(kind="stable")[:LATEST_READ]
+        sources, faded = profile.items[latest], recency(profile, latest, RATES)
+        rarity = self._damping[sources]
+        faded[:2] *= rarity
+        faded[2:] *= np.sqrt(rarity)
+        return latest, self._reader.pairs(NAME, sources), faded

@@ -1,26 +1,38 @@
 """Each item's users by day: what is wanted now.
 
-A shard knows no "now". Each release finds its own in the data that remains.
+A shard knows no "now". Each release finds its own in the data that remains. The index has integer
+sums that fade towards a horizon a few days on, so that a new day seldom changes every item.
 """
 
-import numpy as np
-import torch
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from app.core.arrays import Array, Arrays
 from app.core.events import DATED, DAY, HOUR, Floats
-from app.core.models.base import Shards, Weights
-from app.core.models.mix.part import Counted, Describe, Earlier, Feature, Situation
+from app.core.models.mix.index.shard import Shard
+from app.core.models.mix.index.table import narrowest, summed
+from app.core.models.mix.index.whole import Index
+from app.core.models.mix.part import Counted, Describe, Feature, Situation
+from app.core.models.mix.reader import Reader
+from app.core.models.mix.retrieval import Retrieval
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 
-HALF_LIVES = (14, 60)
+HALF_LIVES = np.array([14, 60])
 REMEMBERED_DAYS = 8 * max(HALF_LIVES)
 # Popularity counts as this many recent events, so that a handful of dated ones makes no trend.
 POPULARITY_EVENTS = 300
 # Rows that follow a silence this long are taken for wrong dates, while they are this rare.
 SILENT_DAYS = 30
 STRAY_SHARE = 0.01
+# Shorter than the silence, so that strays lie beyond the horizon.
+HORIZON_STEP = 16
+WEIGHT_UNIT = 64
+FADING_UNIT = 2**16
+FADING = np.rint(FADING_UNIT * 0.5 ** (np.arange(REMEMBERED_DAYS + 1) / HALF_LIVES[:, None]))
 RETRIEVAL_WEIGHTS = (0.0, 0.2, 1.5)
 
 
@@ -32,96 +44,139 @@ class Trend:
         Feature("of two months", (0, 0.2, 0.5), relative=False),
     )
 
-    def count(self, shard: Counted, recipe: Recipe) -> Weights:
-        hours = np.unique(shard.everything.moments[shard.everything.stamps & DATED > 0] // HOUR)
-        if not len(hours):
+    def count(self, shard: Counted, recipe: Recipe) -> Arrays:
+        moments = shard.events.moments[shard.events.stamps & DATED > 0]
+        if not len(moments):
             return {}
-        last_of_day = np.diff(hours // 24, append=hours[-1] // 24 + 1) > 0
-        weights = {"trend_last_hours": torch.from_numpy(hours[last_of_day])}
-        # Held-out events are the latest, which the served trend cannot do without.
-        return (
-            weights | _by_day("trend", shard.everything) | _by_day("trend_trained", shard.trained)
-        )
+        hours, by_day = np.sort(moments // HOUR), _by_day(shard.events)
+        last_hours = hours[np.append(np.diff(hours // 24) > 0, True)]
+        starts = by_day["trend_days"].searchsorted(last_hours // 24)
+        totals = np.add.reduceat(by_day["trend_totals"], starts, dtype=np.int64)
+        return by_day | {"summary_last_hours": last_hours, "summary_day_totals": totals}
 
-    def merge(self, shards: Shards, recipe: Recipe, earlier: Earlier | None) -> Weights:
-        dated = [shard for shard in shards.live_shards if "trend_days" in shards.weights(shard)]
-        if not dated:
-            return {}
-        today = _today([shards.weights(shard) for shard in dated])
-        hours = torch.cat([shards.weights(shard)["trend_last_hours"] for shard in dated])
-        merged = {"trend_hour": hours[hours // 24 <= today].max().reshape(1)}
-        for name, counts in (("trend", shards.counts), ("trend_trained", shards.trained_counts)):
-            faded = np.tile(POPULARITY_EVENTS * counts / counts.sum(), (len(HALF_LIVES), 1))
-            for shard in dated:
-                _add_faded(faded, shards.weights(shard), name, shards.placed[shard], today)
-            merged[name] = torch.from_numpy(faded / faded.sum(axis=1, keepdims=True)).float()
-        return merged
-
-    def signal(self, shards: Shards, merged: Weights, fitting: bool) -> "_Signal | None":
-        if "trend" not in merged:
+    def signal(self, reader: Reader, probes: Counted | None) -> "_Signal | None":
+        index = reader.index
+        if (horizon := horizon_of(index.facts)) is None:
             return None
-        if fitting:
-            return _Signal(merged["trend_trained"].numpy(), shards.trained_counts)
-        return _Signal(merged["trend"].numpy(), shards.counts)
+        sums = index.sums
+        if probes:
+            whole, kept = probes.events, probes.events.take(~probes.held_out)
+            held = _sums(whole, horizon) - _sums(kept, horizon)
+            positions, sums = index.numbering.find(whole.rows.item_keys), sums.copy()
+            sums[:, positions[positions >= 0]] -= held[:, positions >= 0]
+        return _Signal(_Shares(index, sums))
 
 
-def now_in(merged: Weights) -> int | None:
-    """The moment at which the hour of the release's latest event began."""
-    return int(merged["trend_hour"]) * HOUR if "trend_hour" in merged else None
-
-
-def wanted_now(merged: Weights) -> Floats | None:
-    """Over the catalogue, with 1 for the most wanted item."""
-    return (merged["trend"][0] / merged["trend"][0].max()).numpy() if "trend" in merged else None
-
-
-class _Signal:
-    def __init__(self, shares: Floats, counts: Indices) -> None:
-        # An item with few events has a ratio near 1.
-        floor = 0.2 / len(counts)
-        self._rise = np.log((shares + floor) / (counts / counts.sum() + floor)).astype(np.float32)
-        self._wanted = shares[0] / shares[0].max()
-
-    def read(self, profile: Profile, situation: Situation, retrieval: Floats) -> Describe:
-        retrieval += RETRIEVAL_WEIGHTS[situation] * self._wanted
-        return lambda items, place_of: self._rise.take(items, axis=1)
-
-
-def _by_day(name: str, timeline: Timeline) -> Weights:
-    """Ascending by day. A user counts once a day for an item, with their greatest weight."""
-    events = timeline.take(timeline.stamps & DATED > 0)
-    items = len(events.rows.item_ids)
-    every_cell = events.moments // DAY * items + events.items
-    # Stable, so that a user's events in one cell stay together.
-    order = every_cell.argsort(kind="stable")
-    every_cell, users = every_cell[order], events.users[order]
-    (starts,) = np.r_[len(order) > 0, (np.diff(every_cell) != 0) | (np.diff(users) != 0)].nonzero()
-    cells, which = np.unique(every_cell[starts], return_inverse=True)
-    totals = np.bincount(which, np.maximum.reduceat(events.weights[order], starts))
-    return {
-        f"{name}_days": torch.from_numpy(cells // items).int(),
-        f"{name}_items": torch.from_numpy(cells % items).int(),
-        f"{name}_totals": torch.from_numpy(totals).float(),
-    }
-
-
-def _today(shards: list[Weights]) -> int:
-    """The last day with events, unless only a few stray ones lie that far out."""
-    days = torch.cat([weights["trend_days"] for weights in shards]).numpy()
-    totals = torch.cat([weights["trend_totals"] for weights in shards]).numpy()
-    by_day = np.bincount(days - days.min(), totals)
+def facts_of(shards: Sequence[Shard]) -> dict[str, int]:
+    """The hour of the latest event, unless only a few stray ones lie that far out."""
+    dated = [shard.summary for shard in shards if "summary_last_hours" in shard.summary]
+    if not dated:
+        return {}
+    hours = np.concatenate([summary["summary_last_hours"] for summary in dated])
+    days = hours // 24
+    by_day = np.bincount(
+        days - days.min(), np.concatenate([s["summary_day_totals"] for s in dated])
+    )
     (active,) = by_day.nonzero()
     later = by_day.sum() - by_day[active].cumsum()
     before_silence = np.diff(active, append=active[-1] + SILENT_DAYS + 1) > SILENT_DAYS
-    is_end = before_silence & (later <= max(STRAY_SHARE * by_day.sum(), 1))
-    return int(days.min() + active[is_end.argmax()])
+    is_end = before_silence & (later <= max(STRAY_SHARE * by_day.sum(), WEIGHT_UNIT))
+    return {"trend_hour": int(hours[days <= days.min() + active[is_end.argmax()]].max())}
 
 
-def _add_faded(faded: Floats, weights: Weights, name: str, placed: Indices, today: int) -> None:
-    days, items, totals = (weights[f"{name}_{x}"].numpy() for x in ("days", "items", "totals"))
-    span = slice(*days.searchsorted([today - REMEMBERED_DAYS, today], "right"))
-    for row, half_life in zip(faded, HALF_LIVES, strict=True):
-        fading = 0.5 ** (np.arange(REMEMBERED_DAYS) / half_life)
-        row[placed] += np.bincount(
-            items[span], totals[span] * fading[today - days[span]], len(placed)
+def horizon_of(facts: Mapping[str, int]) -> int | None:
+    """A day, after that of the latest event."""
+    if "trend_hour" not in facts:
+        return None
+    return (facts["trend_hour"] // 24 // HORIZON_STEP + 1) * HORIZON_STEP
+
+
+def rows_for(horizon: int | None) -> int:
+    return 0 if horizon is None else len(HALF_LIVES)
+
+
+def faded(shard: Arrays, items: int, horizon: int | None) -> Indices:
+    """Half-lives × the shard's items."""
+    sums = np.zeros((rows_for(horizon), items), np.int64)
+    if horizon is not None and "trend_days" in shard:
+        span = slice(*shard["trend_days"].searchsorted([horizon - REMEMBERED_DAYS, horizon]))
+        ages, totals = horizon - shard["trend_days"][span], shard["trend_totals"][span]
+        for row, fading in zip(sums, FADING, strict=True):
+            row[:] = np.bincount(shard["trend_items"][span], totals * fading.take(ages), items)
+    return sums
+
+
+def now_in(index: Index) -> int | None:
+    """The moment at which the hour of the release's latest event began."""
+    return index.facts["trend_hour"] * HOUR if "trend_hour" in index.facts else None
+
+
+class _Shares:
+    """An item's share of the recent events at each half-life, and of all users."""
+
+    def __init__(self, index: Index, sums: Indices) -> None:
+        days_ahead = (horizon_of(index.facts) or 0) - index.facts["trend_hour"] // 24
+        self._sums, totals = sums, sums.sum(axis=1).clip(min=0)
+        in_events = 2 ** (days_ahead / HALF_LIVES) / (WEIGHT_UNIT * FADING_UNIT)
+        recent = totals[1:] * in_events + POPULARITY_EVENTS
+        self._of_sums = np.diag([1 / totals[0], *(in_events / recent)])
+        self._of_sums[1:, 0] = POPULARITY_EVENTS / totals[0] / recent
+        # An item with few events has a ratio near 1.
+        self._floor = 0.2 / len(index)
+
+    def rise(self, items: Indices) -> Floats:
+        shares = np.log(self._of_sums @ self._sums.take(items, axis=1).clip(min=0) + self._floor)
+        return np.asarray(shares[1:] - shares[0], np.float32)
+
+    def wanted(self) -> Floats:
+        shares = self._sums[0] * self._of_sums[1, 0] + self._sums[1] * self._of_sums[1, 1]
+        return np.asarray(shares / shares.max(), np.float32)
+
+
+class _Signal:
+    def __init__(self, shares: _Shares) -> None:
+        self._shares = shares
+        # Over the catalogue, with 1 for the most wanted item.
+        self.wanted = shares.wanted()
+
+    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
+        return self._shares.rise
+
+    def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
+        pass
+
+    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> None:
+        pass
+
+
+def wanted_by(signal: object) -> Floats | None:
+    return signal.wanted if isinstance(signal, _Signal) else None
+
+
+def _sums(events: Timeline, horizon: int) -> Indices:
+    """What these events add to the index's sums for each item."""
+    items = len(events.rows.item_ids)
+    counts = np.bincount(events.latest_of_pairs.items, minlength=items)
+    return np.vstack([counts, faded(_by_day(events), items, horizon)])
+
+
+def _by_day(timeline: Timeline) -> dict[str, Array]:
+    """Ascending by day. A user counts once a day for an item, with their greatest weight."""
+    events = timeline.take(timeline.stamps & DATED > 0)
+    if not len(events.items):
+        return {}
+    days, items = events.moments // DAY, len(events.rows.item_ids)
+    cells = (days - days.min()) * items + events.items
+    units = np.rint(events.weights * WEIGHT_UNIT).clip(min=1).astype(np.int64)
+    if len(timeline.latest_of_pairs.items) < len(timeline.items):
+        order = np.lexsort((units, events.users, cells))
+        is_last = np.append(
+            (np.diff(cells[order]) != 0) | (np.diff(events.users[order]) != 0), True
         )
+        cells, units = cells[order[is_last]], units[order[is_last]]
+    cells, (totals,), _ = summed(cells, [units])
+    return {
+        "trend_days": (cells // items + days.min()).astype(np.int32),
+        "trend_items": narrowest(cells % items),
+        "trend_totals": narrowest(totals),
+    }

@@ -1,0 +1,84 @@
+"""Fitting the logistic combiner of `mix`. Each probe is ranked as if its answers were unknown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from app.core.arrays import Arrays
+from app.core.combine.mix_examples import Example, examples_of
+from app.core.combine.mixer import REPEATS, SEEN_PLACES, SHORTLISTS, Mixer
+from app.core.combine.regression import fit_coefficients
+from app.core.events import Floats
+from app.core.models.mix import PARTS
+from app.core.models.mix.index.shard import Shard
+from app.core.models.mix.index.whole import Index
+from app.core.models.mix.pair_sums import PairSums
+from app.core.models.mix.part import Counted, Situation
+from app.core.models.mix.reader import OwnPairs, Reader
+from app.core.models.mix.timeline import Timeline
+from app.core.models.mix.trend import now_in
+from app.core.recipe import Recipe
+from app.core.rows import Rows
+
+# For each situation.
+PRIOR_STRENGTHS = (5.0, 1.5, 5.0)
+# With fewer repeats among the examples, a seen item is ranked like any other.
+FEWEST_REPEATS = 10
+
+
+def fit_mixing(index: Index, probes: Rows, shard_of: dict[str, Shard], recipe: Recipe) -> Arrays:
+    """The combiner's file. `shard_of` has the shard of each probe."""
+    if not len(index):
+        return index.root()
+    reader, liked = Reader(index, recipe), probes.liked(recipe)
+    if not liked.interactions:
+        priors = Mixer(reader, None).priors
+        return index.root() | {"coefficients": torch.stack([priors] * 2, 1).numpy()}
+    events = Timeline.of(liked, recipe)
+    counted = Counted(events, events.held_out(np.arange(len(liked.user_ids))))
+    positions = index.numbering.find(liked.item_keys)
+    own: list[dict[str, OwnPairs]] = [{} for _ in liked.user_ids]
+    for part in PARTS.values():
+        if isinstance(part, PairSums) and part.name in index.tables:
+            for user, pairs in enumerate(part.own_pairs(counted, positions)):
+                if shard_of[liked.user_ids[user]].has_table(part.name):
+                    own[user][part.name] = pairs
+    mixer, examples = Mixer(reader, counted), examples_of(counted, positions, now_in(index))
+    fitted = [_fit(mixer, reader, situation, examples[situation], own) for situation in Situation]
+    return index.root() | {"coefficients": torch.stack(fitted).numpy()}
+
+
+def _fit(
+    mixer: Mixer,
+    reader: Reader,
+    situation: Situation,
+    examples: list[Example],
+    own: Sequence[dict[str, OwnPairs]],
+) -> torch.Tensor:
+    """2 × features: the coefficients without seen items, and with them."""
+    prior, places = mixer.priors[situation], SHORTLISTS[situation]
+    repeats = sum(example.repeats for example in examples) >= FEWEST_REPEATS
+    places += SEEN_PLACES * repeats
+    features = np.zeros((len(examples), len(prior), places), np.float32)
+    votes, available = np.zeros((2, len(examples), places), np.float32)
+    for row, example in enumerate(examples):
+        with reader.without(own[example.user], example.unmet):
+            items, described, *_ = mixer.shortlist(example.profile, situation, repeats, None)
+        features[row, :, : len(items)], available[row, : len(items)] = described, 1
+        votes[row, : len(items)] = (items[:, None] == example.wanted) @ example.votes
+
+    def fitted(allowed: Floats) -> torch.Tensor:
+        found = (votes * allowed).any(axis=1)
+        if not found.any():
+            return prior
+        return fit_coefficients(
+            torch.from_numpy(features[found]),
+            torch.from_numpy((votes * allowed)[found]),
+            torch.from_numpy(allowed[found] > 0),
+            prior,
+            PRIOR_STRENGTHS[situation],
+        )
+
+    unseen = fitted(available * (features[:, -len(REPEATS)] == 0))
+    return torch.stack([unseen, fitted(available) if repeats else unseen])

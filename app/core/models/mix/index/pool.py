@@ -1,0 +1,72 @@
+"""The leading directions of taste in one group of shards, or in all: one file."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from app.core.arrays import Arrays, digest_arrays
+from app.core.events import Floats
+from app.core.hashing import Keys
+from app.core.models.pooling import ITEM_DAMPING, RIDGE, RIDGE_RANK
+from app.core.rows import Indices
+
+TINY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Its items are in order of popularity. `vectors` has a last row, of zeros, for all others."""
+
+    keys: Keys
+    counts: Indices
+    vectors: Floats
+    power: Floats
+    digest: bytes
+
+    @classmethod
+    def read(cls, arrays: Arrays, digest: bytes | None = None) -> Self:
+        return cls(**arrays, digest=digest or digest_arrays(arrays))
+
+    def stored(self) -> Arrays:
+        return {name: getattr(self, name) for name in ("keys", "counts", "vectors", "power")}
+
+    def rows_of(self, keys: Keys) -> Indices:
+        ascending, rows = self._by_key
+        at = ascending.searchsorted(keys)
+        at[ascending.take(at, mode="clip") != keys] = len(ascending)
+        return rows.take(at)
+
+    def first_columns(self, items: int, dimensions: int) -> Floats:
+        """Dimensions × the most popular items."""
+        return self.vectors[: min(items, len(self.keys)), :dimensions].T
+
+    @cached_property
+    def shrinkage(self) -> Floats:
+        """What ridge regression leaves of each dimension."""
+        kept: Floats = self.power / (self.power + RIDGE * self.power[: RIDGE_RANK + 1][-1])
+        return kept
+
+    @cached_property
+    def history_scale(self) -> Floats:
+        """A popular item says less in a history."""
+        return np.append((self.counts + 1.0) ** (-2 * ITEM_DAMPING), 0).astype(np.float32)
+
+    @cached_property
+    def inverse_lengths(self) -> Floats:
+        return _inverse_roots(np.einsum("id,id->i", self.vectors, self.vectors))
+
+    @cached_property
+    def inverse_shrunk_lengths(self) -> Floats:
+        return _inverse_roots(np.einsum("id,id,d->i", self.vectors, self.vectors, self.shrinkage))
+
+    @cached_property
+    def _by_key(self) -> tuple[Keys, Indices]:
+        rows = self.keys.argsort()
+        return self.keys[rows], np.append(rows, len(rows))
+
+
+def _inverse_roots(squares: Floats) -> Floats:
+    inverse: Floats = (squares > 0) / np.sqrt(squares).clip(min=TINY)
+    return inverse

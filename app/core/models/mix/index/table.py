@@ -1,0 +1,82 @@
+"""Sums over pairs of items. They are integers, so they can be added and taken away in any order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.core.arrays import Array, Arrays
+from app.core.models.links import ranges
+from app.core.rows import Indices
+
+SUMS = ("strengths", "users")
+# The bits of a positive int64.
+PACKABLE_BITS = 63
+
+
+class Table(NamedTuple):
+    """Compressed sparse rows, with a row's targets in the order of their keys.
+
+    `sums` has the strengths and, where they are counted, the people behind each pair.
+    """
+
+    offsets: Indices
+    targets: Array
+    sums: Sequence[Array]
+
+    def stored(self, name: str) -> dict[str, Array]:
+        sums = {f"{name}_{field}": column for field, column in zip(SUMS, self.sums, strict=False)}
+        return {f"{name}_offsets": self.offsets, f"{name}_targets": self.targets} | sums
+
+    def lengths(self, rows: Indices) -> Indices:
+        return self.offsets[rows + 1] - self.offsets[rows]
+
+    def entries(self, rows: Indices) -> Indices:
+        return ranges(self.offsets[rows], self.lengths(rows))
+
+
+def table_in(arrays: Arrays, name: str) -> Table | None:
+    if f"{name}_offsets" not in arrays:
+        return None
+    sums = [arrays[key] for field in SUMS if (key := f"{name}_{field}") in arrays]
+    return Table(arrays[f"{name}_offsets"], arrays[f"{name}_targets"], sums)
+
+
+def narrowest(numbers: Array) -> Array:
+    """In the smallest unsigned type that holds them all."""
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
+
+
+def summed(cells: Indices, columns: Sequence[Array]) -> tuple[Indices, list[Indices], Indices]:
+    """The distinct cells, ascending, each column's totals, and how often each cell occurs.
+
+    It may overwrite `cells`.
+    """
+    if not len(cells):
+        return cells, [cells] * len(columns), cells
+    widths = [int(column.max()).bit_length() for column in columns]
+    is_signed = any(column.dtype.kind == "i" and column.min() < 0 for column in columns)
+    if is_signed or int(cells.max()).bit_length() + sum(widths) > PACKABLE_BITS:
+        order = cells.argsort()
+        cells, columns = cells.take(order), [column.take(order) for column in columns]
+    else:
+        # The columns ride in the low bits: a plain sort is several times faster than argsort.
+        for column, width in zip(columns, widths, strict=True):
+            cells <<= width
+            np.bitwise_or(cells, column, out=cells, dtype=np.int64, casting="unsafe")
+        cells.sort()
+        unpacked: list[Array] = []
+        for width in reversed(widths):
+            unpacked.insert(0, cells & (2**width - 1))
+            cells >>= width
+        columns = unpacked
+    (lasts,) = np.append(cells[1:] != cells[:-1], True).nonzero()
+    totals = [_steps(column.cumsum(dtype=np.int64).take(lasts), 0) for column in columns]
+    return cells.take(lasts), totals, _steps(lasts, -1)
+
+
+def _steps(numbers: Indices, start: int) -> Indices:
+    steps = np.empty_like(numbers)
+    steps[0] = numbers[0] - start
+    np.subtract(numbers[1:], numbers[:-1], out=steps[1:])
+    return steps

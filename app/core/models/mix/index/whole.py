@@ -1,0 +1,152 @@
+"""A release's segments and pools together. The combiner's file lists them by their digests."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from app.core.arrays import Array, Arrays
+from app.core.hashing import NO_KEYS, Keys, keys_of
+from app.core.models.mix.index.numbering import Numbering
+from app.core.models.mix.index.pool import Pool
+from app.core.models.mix.index.segment import Row, Segment, segment_starts
+from app.core.rows import Indices
+
+DIGEST_BYTES = 32
+# A fact whose name starts so stands for a table, and gives its number of sums.
+TABLE = "table_"
+# Segments beyond this are fetched twice, for their keys and then for their rows.
+BYTES_HELD_WHILE_READING = 128 * 2**20
+
+# A piece's number and digest -> its arrays.
+Fetch = Callable[[int, bytes], Arrays]
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Immutable. `pools` are served, and `group_pools` are what they were made from, if others.
+
+    `sums` has a column for each item, and its first row counts the item's users.
+    """
+
+    numbering: Numbering
+    sums: Indices
+    segments: Sequence[Segment]
+    pools: Sequence[Pool]
+    group_pools: Sequence[Pool]
+    facts: dict[str, int]
+
+    @classmethod
+    def read(cls, root: Arrays, fetch: Fetch, previous: "Index", *, serving: bool) -> Self:
+        """`previous` lends the pieces that have not changed."""
+        digests = piece_digests(root)
+        facts = {name[5:]: int(root[name][0]) for name in sorted(root) if name.startswith("fact_")}
+        segments, served = map(int, root["layout"].cumsum())
+        numbering, loaded = _read_segments(digests[:segments], _tables(facts), fetch, previous)
+        held = {pool.digest: pool for pool in (*previous.pools, *previous.group_pools)}
+        pools = [
+            held.get(digest) or Pool.read(fetch(number, digest), digest)
+            for number, digest in enumerate(
+                digests[segments : served if serving else None], segments
+            )
+        ]
+        sums = np.concatenate([segment.sums for segment in loaded], axis=1)
+        served -= segments
+        return cls(numbering, sums, loaded, pools[:served], pools[served:], facts)
+
+    def root(self) -> dict[str, Array]:
+        digests = np.frombuffer(b"".join(piece.digest for piece in self.pieces), np.uint8)
+        return {
+            "piece_digests": digests.reshape(-1, DIGEST_BYTES).copy(),
+            "layout": np.array([len(self.segments), len(self.pools)]),
+            **{f"fact_{name}": np.array([value]) for name, value in self.facts.items()},
+        }
+
+    @cached_property
+    def pieces(self) -> Sequence[Segment | Pool]:
+        return [*self.segments, *self.pools, *self.group_pools]
+
+    def stored_piece(self, number: int) -> Arrays:
+        piece = self.pieces[number]
+        return piece.stored() if isinstance(piece, Pool) else piece.stored(self.numbering)
+
+    @cached_property
+    def tables(self) -> dict[str, int]:
+        """How many sums each has."""
+        return _tables(self.facts)
+
+    @property
+    def keys(self) -> Keys:
+        return self.numbering.keys
+
+    @property
+    def counts(self) -> Indices:
+        counts: Indices = self.sums[0]
+        return counts
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def locate(self, item_ids: Iterable[str]) -> Indices:
+        return self.numbering.find(keys_of(item_ids))
+
+    def ids(self, positions: Indices) -> list[str]:
+        return [self.segments[number].ids[item] for number, item in self._places(positions)]
+
+    def rows(self, name: str, positions: Indices) -> list[Row | None]:
+        return [self.segments[number].row(name, item) for number, item in self._places(positions)]
+
+    def gathered(
+        self, name: str, positions: Indices, dtype: type[np.generic]
+    ) -> tuple[Indices, Indices, list[Array]]:
+        """These items' rows end to end: their lengths, their targets' positions, and their sums."""
+        nothing = [np.zeros(0, np.int32)] * (1 + self.tables.get(name, 0))
+        rows = [row or nothing for row in self.rows(name, positions)]
+        slots, *sums = zip(*(rows or [nothing]), strict=True)
+        lengths = np.fromiter(map(len, slots), np.int64, len(rows))
+        targets = self.numbering.position_of.take(np.concatenate(slots, dtype=np.int64))
+        return lengths, targets, [np.concatenate(c, dtype=dtype, casting="unsafe") for c in sums]
+
+    @cached_property
+    def starts(self) -> Indices:
+        return segment_starts(self.keys)
+
+    def _places(self, positions: Indices) -> Iterable[tuple[int, int]]:
+        numbers = self.starts.searchsorted(positions, "right") - 1
+        return zip(numbers.tolist(), (positions - self.starts[numbers]).tolist(), strict=True)
+
+
+NO_INDEX = Index(Numbering(NO_KEYS), np.zeros((1, 0), np.int64), [], [], [], {})
+
+
+def piece_digests(root: Arrays) -> list[bytes]:
+    digests: list[bytes] = root["piece_digests"].view(f"V{DIGEST_BYTES}").ravel().tolist()
+    return digests
+
+
+def _tables(facts: dict[str, int]) -> dict[str, int]:
+    return {name.removeprefix(TABLE): n for name, n in facts.items() if name.startswith(TABLE)}
+
+
+def _read_segments(
+    digests: list[bytes], tables: Iterable[str], fetch: Fetch, previous: Index
+) -> tuple[Numbering, list[Segment]]:
+    """Rows can be given their slots only once every item's key is known."""
+    held = {segment.digest: segment for segment in previous.segments}
+    keys, fetched, room = [], {}, BYTES_HELD_WHILE_READING
+    for number, digest in enumerate(digests):
+        if digest in held:
+            keys.append(held[digest].keys)
+            continue
+        arrays = fetch(number, digest)
+        keys.append(arrays["keys"])
+        if (room := room - sum(array.nbytes for array in arrays.values())) > 0:
+            fetched[number] = arrays
+    numbering, names = previous.numbering.following(np.concatenate(keys)), list(tables)
+    return numbering, [
+        held.get(digest)
+        or Segment.read(fetched.pop(number, {}) or fetch(number, digest), digest, names, numbering)
+        for number, digest in enumerate(digests)
+    ]

@@ -1,0 +1,94 @@
+"""The index of a release, from its shards. An earlier release only saves work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.core.hashing import NO_KEYS, Keys
+from app.core.models.mix import links, transitions, trend
+from app.core.models.mix.index.numbering import Numbering, distinct
+from app.core.models.mix.index.pair_merge import PairMerge
+from app.core.models.mix.index.segment_merge import SegmentMerge
+from app.core.models.mix.index.shard import NO_SHARD, Changes, Shard
+from app.core.models.mix.index.table import SUMS
+from app.core.models.mix.index.whole import NO_INDEX, TABLE, Index
+from app.core.models.mix.taste_pools import pools_of
+from app.core.recipe import Recipe
+from app.core.rows import Indices
+
+# With more of the shards changed, comparing them costs more than it saves.
+MOST_CHANGED_SHARE = 0.25
+FEW_SHARDS = 4
+SHARDS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Merged:
+    shards: Sequence[Shard]
+    index: Index
+
+
+def merge(shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None) -> Index:
+    """`earlier` is of the same recipe, and has the same objects for unchanged shards."""
+    before, changes = _changes(shards, earlier)
+    facts = trend.facts_of(shards) | _tables_of(shards)
+    both = before.numbering.following(_all_keys(before, changes))
+    sums = _item_sums(shards, changes, facts, before, both)
+    numbering = both
+    if not (remains := sums[0] > 0).all():
+        numbering = before.numbering.following(both.keys[remains])
+        sums = sums.compress(remains, axis=1)
+    segments = SegmentMerge(shards, changes, before, numbering, sums)
+    for fact, width in _tables_of(shards).items():
+        limits = recipe.links_per_item, recipe.min_link_users
+        segments.add(PairMerge(fact.removeprefix(TABLE), width, *limits, numbering), both)
+    changed, earlier_pools = {new for _, new in changes}, before.group_pools or before.pools
+    pools, group_pools = pools_of(shards, changed, earlier_pools, numbering, sums[0], recipe)
+    return Index(numbering, sums, segments.built(), pools, group_pools, facts)
+
+
+def _changes(shards: Sequence[Shard], earlier: Merged | None) -> tuple[Index, Changes]:
+    """What to start from, and each shard that differs from it, as it was and as it is."""
+    if earlier and _tables_of(earlier.shards) == _tables_of(shards):
+        pairs = zip(earlier.shards, shards, strict=True)
+        changes = [(old, new) for old, new in pairs if old is not new]
+        if len(changes) <= max(MOST_CHANGED_SHARE * len(shards), FEW_SHARDS):
+            return earlier.index, changes
+    return NO_INDEX, [(NO_SHARD, shard) for shard in shards]
+
+
+def _tables_of(shards: Sequence[Shard]) -> dict[str, int]:
+    widths = {}
+    for name in (links.NAME, transitions.NAME):
+        if holder := next((shard for shard in shards if shard.has_table(name)), None):
+            widths[TABLE + name] = sum(f"{name}_{field}" in holder.sizes for field in SUMS)
+    return widths
+
+
+def _all_keys(before: Index, changes: Changes) -> Keys:
+    added = NO_KEYS
+    for start in range(0, len(changes), SHARDS_AT_ONCE):
+        keys = np.concatenate([new.keys for _, new in changes[start : start + SHARDS_AT_ONCE]])
+        added = distinct(np.concatenate([added, keys[before.numbering.find(keys) < 0]]))
+    return np.insert(before.keys, before.keys.searchsorted(added), added)
+
+
+def _item_sums(
+    shards: Sequence[Shard], changes: Changes, facts: dict[str, int], before: Index, both: Numbering
+) -> Indices:
+    horizon = trend.horizon_of(facts)
+    sums = np.zeros((1 + trend.rows_for(horizon), len(both.keys)), np.int64)
+    if before is NO_INDEX or horizon != trend.horizon_of(before.facts):
+        changes = [(NO_SHARD, shard) for shard in shards]
+    elif both is before.numbering:
+        sums[:] = before.sums
+    else:
+        sums[:, both.find(before.keys)] = before.sums
+    for old, new in changes:
+        for sign, shard in ((-1, old), (1, new)):
+            if len(shard.keys):
+                arrays = shard.open()
+                own = np.vstack([arrays["counts"], *trend.faded(arrays, len(shard.keys), horizon)])
+                sums[:, both.find(shard.keys)] += sign * own
+    return sums

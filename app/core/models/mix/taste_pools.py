@@ -1,0 +1,137 @@
+"""Pooling the shards' taste: within each group and, if the groups share their items, over them all.
+
+Taste is approximate, so a changed group is pooled again from all its shards, in a fixed order.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from app.core.events import Floats
+from app.core.groups import groups_of
+from app.core.hashing import NO_KEYS, Keys
+from app.core.models.mix.index.numbering import Numbering, distinct
+from app.core.models.mix.index.pool import Pool
+from app.core.models.mix.index.shard import Shard
+from app.core.models.pooling import (
+    DIMENSIONS,
+    ITEM_DAMPING,
+    MAX_ITEMS,
+    MIN_SEARCHED_ITEMS,
+    SEARCHED_CELLS,
+    eigenpairs,
+    leading_directions,
+)
+from app.core.recipe import Recipe
+from app.core.rows import Indices
+
+# With no order to go by, taste carries the ranking, and is worth more dimensions.
+WIDE_DIMENSIONS = 144
+# One pool serves everyone if the mean group's items have this share of all rows.
+SHARED_ROWS = 0.75
+NO_POOL = Pool.read(
+    {
+        "keys": NO_KEYS,
+        "counts": np.zeros(0, np.int64),
+        "vectors": np.zeros((1, 0), np.float32),
+        "power": np.zeros(0, np.float32),
+    }
+)
+
+
+class _Factor(NamedTuple):
+    """`vectors` times its transpose is near a Gram matrix."""
+
+    keys: Keys
+    counts: Indices
+    vectors: Floats
+
+
+def pools_of(
+    shards: Sequence[Shard],
+    changed: Collection[Shard],
+    earlier: Sequence[Pool],
+    numbering: Numbering,
+    counts: Indices,
+    recipe: Recipe,
+) -> tuple[Sequence[Pool], Sequence[Pool]]:
+    """The pools to serve, and the groups' own if those are not they."""
+    pools = []
+    for number, group in enumerate(groups_of(len(shards))):
+        members = shards[group.start : group.stop]
+        is_due = any(shard in changed for shard in members)
+        pools.append(_of_shards(members, recipe) if is_due else earlier[number])
+    live = [pool for pool in pools if len(pool.power)]
+    if len(live) < 2:
+        return pools, []
+    covered = counts.take(numbering.find(np.concatenate([pool.keys for pool in live]))).sum()
+    if covered < SHARED_ROWS * len(live) * counts.sum():
+        return pools, []
+    factors = [_Factor(p.keys, p.counts, p.vectors[:-1] * np.sqrt(p.power)) for p in live]
+    dimensions = max(len(pool.power) for pool in live)
+    return [_pooled(factors, dimensions, recipe, has_diagonal=False)], pools
+
+
+def _of_shards(shards: Sequence[Shard], recipe: Recipe) -> Pool:
+    factors, in_order = [], 0
+    for shard in shards:
+        if "items" in (arrays := shard.open()):
+            trained = arrays["trained_counts"] > 0
+            counts = arrays["trained_counts"][trained].astype(np.int64)
+            factors.append(_Factor(shard.keys[trained], counts, arrays["items"]))
+            in_order += int(arrays["taste_in_order"][0])
+    if not factors:
+        return NO_POOL
+    dimensions = DIMENSIONS if 2 * in_order > len(factors) else WIDE_DIMENSIONS
+    return _pooled(factors, dimensions, recipe, has_diagonal=True)
+
+
+def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diagonal: bool) -> Pool:
+    """As `pooling.pool` does, but at a cost that follows the rows which the factors have."""
+    every = Numbering(distinct(np.concatenate([factor.keys for factor in factors])))
+    placed = [every.find(factor.keys) for factor in factors]
+    counts = np.bincount(np.concatenate(placed), np.concatenate([f.counts for f in factors]))
+    chosen = np.argsort(-counts, kind="stable")[:MAX_ITEMS]
+    row_of = np.full(len(counts), len(chosen))
+    row_of[chosen] = np.arange(len(chosen))
+    counts = counts[chosen].astype(np.int64)
+    scale = torch.from_numpy((counts + 1.0) ** -ITEM_DAMPING).float()[:, None]
+
+    def members(most: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Each factor's rows in the pool and their vectors, for the pool's first items."""
+        found = []
+        for factor, rows in zip(factors, map(row_of.take, placed), strict=True):
+            (kept,) = (rows < most).nonzero()
+            vectors = torch.empty(len(kept), factor.vectors.shape[1])
+            factor.vectors.take(kept, axis=0, out=vectors.numpy(), mode="clip")
+            found.append((torch.from_numpy(rows[kept]), vectors))
+        return found
+
+    widths = [factor.vectors.shape[1] for factor in factors]
+    searched = min(max(SEARCHED_CELLS // sum(widths), MIN_SEARCHED_ITEMS), len(chosen))
+    head, of_head = torch.zeros(searched, sum(widths)), members(searched)
+    for columns, (rows, vectors) in zip(head.split(widths, dim=1), of_head, strict=True):
+        columns.index_copy_(0, rows, vectors)
+    directions = leading_directions(
+        head.mul_(scale[:searched]), recipe.seed, dimensions, has_diagonal
+    )
+
+    projected, diagonal = torch.zeros(len(chosen), directions.shape[1]), torch.zeros(len(chosen), 1)
+    whole = of_head if searched == len(chosen) else members(len(chosen))
+    for part, (rows, vectors) in zip(directions.split(widths), whole, strict=True):
+        projected.index_add_(0, rows, vectors @ part)
+        if has_diagonal:
+            diagonal[rows] += torch.linalg.vector_norm(vectors, dim=1, keepdim=True).square()
+    power, vectors = eigenpairs(projected.mul_(scale), diagonal * scale**2)
+    # A vector of an item that too few people have would tell of their other items.
+    vectors *= torch.from_numpy(counts >= recipe.min_link_users)[:, None] / scale
+    return Pool.read(
+        {
+            "keys": every.keys[chosen],
+            "counts": counts,
+            "vectors": np.pad(vectors.numpy(), ((0, 1), (0, 0))),
+            "power": power.numpy(),
+        }
+    )

@@ -1,0 +1,261 @@
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.core import groups, rows
+from app.core.arrays import digest_arrays
+from app.core.events import Events, stamp
+from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
+from app.core.models.mix import PARTS, links, pair_sums, transitions
+from app.core.models.mix.index import pair_merge, segment, segment_merge, table, whole
+from app.core.models.mix.index.numbering import Numbering
+from app.core.models.mix.index.whole import NO_INDEX, Index
+from app.core.models.mix.merging import Merged, merge
+from app.core.models.mix.part import Counted
+from app.core.models.mix.reader import Reader
+from app.core.models.mix.timeline import Timeline
+from app.core.ranking import Query
+from app.core.recipe import Recipe
+from app.core.rows import Rows
+from app.core.submodel import train_sub_model
+
+SHARDS = 4
+IDS = [str(number) for number in range(1000)]
+NO_PROBES = Rows.from_pairs([]), np.zeros(0, np.int64)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_limits():
+    """So that a few rows make several segments, groups, batches and blocks."""
+    limits = [
+        (segment, "ITEMS_OF_A_LONE_SEGMENT", 8),
+        (segment, "ITEMS_A_SEGMENT", 4),
+        (segment_merge, "ENTRIES_AT_ONCE", 300),
+        (pair_sums, "PAIRS_AT_ONCE", 100),
+        (whole, "BYTES_HELD_WHILE_READING", 3000),
+        (groups, "FEWEST_SHARDS_A_GROUP", 2),
+    ]
+    with ExitStack() as stack:
+        for limit in limits:
+            stack.enter_context(patch.object(*limit))
+        yield
+
+
+def histories(rng, users, items, day=0):
+    """Each user's day, and their items in order, with repeats."""
+    return {user: (day, rng.zipf(1.2, rng.integers(1, 14)) % items) for user in users}
+
+
+def rows_of(by_user):
+    events = [
+        (user, item, day * 86_400 + 60 * at)
+        for user, (day, items) in by_user.items()
+        for at, item in enumerate(items)
+    ]
+    users, items, times = np.array(events, np.int64).reshape(-1, 3).T
+    stamps = stamp(times.astype(float), times + 1.0)
+    return Rows.from_codes(IDS, IDS, users, items, Events(stamps, 0 * items, [None]))
+
+
+def shard_of(by_user, shard, recipe):
+    own = {user: history for user, history in by_user.items() if user % SHARDS == shard}
+    return shard_of_sub_model(train_sub_model(rows_of(own), recipe))
+
+
+def index_of(by_user, recipe):
+    return merge([shard_of(by_user, shard, recipe) for shard in range(SHARDS)], recipe)
+
+
+def cells(index, name, pairs=None):
+    everything = np.arange(len(index))
+    lengths, targets, sums = pairs or index.gathered(name, everything, np.int64)
+    entries = zip(index.ids(everything.repeat(lengths)), index.ids(targets), *sums, strict=True)
+    return {(int(i), int(j)): tuple(totals) for i, j, *totals in entries if totals[0]}
+
+
+@pytest.mark.parametrize("fewest", [1, 2])
+@pytest.mark.parametrize("packable_bits", [63, 0])
+def test_the_merged_tables_are_the_sums_over_all_users(fewest, packable_bits, monkeypatch):
+    monkeypatch.setattr(table, "PACKABLE_BITS", packable_bits)
+    by_user = histories(np.random.default_rng(0), range(60), 300)
+    index, cut = (
+        index_of(by_user, Recipe(SHARDS, min_link_users=fewest, links_per_item=kept))
+        for kept in (1000, 2)
+    )
+    sums, users = defaultdict(Counter), defaultdict(set)
+    for user, (_, items) in by_user.items():
+        for at, first in enumerate(items):
+            for distance, second in enumerate(items[at + 1 :][: transitions.WINDOW], 1):
+                sums[transitions.NAME][first, second] += round(transitions.UNIT / distance)
+                users[transitions.NAME, first, second].add(user)
+        for first in set(items):
+            for second in set(items) - {first}:
+                sums[links.NAME][first, second] += round(links.UNIT / len(set(items)))
+                users[links.NAME, first, second].add(user)
+    for name, expected in sums.items():
+        shared = {
+            cell: (total, len(users[name, *cell]))[: index.tables[name]]
+            for cell, total in expected.items()
+            if len(users[name, *cell]) >= fewest
+        }
+        assert 0 < len(shared) <= len(expected) - (fewest > 1)
+        assert cells(index, name) == shared
+
+        strongest = cells(cut, name)
+        for source in {source for source, _ in shared}:
+            row = sorted(t[0] for (first, _), t in shared.items() if first == source)
+            assert (
+                sorted(t[0] for (first, _), t in strongest.items() if first == source) == row[-2:]
+            )
+
+
+def test_a_long_history_links_each_item_to_a_window_and_keeps_its_total():
+    others = {user: (0, [user + 500]) for user in range(4, 400, 4)}
+    found = cells(index_of({0: (0, range(100)), **others}, Recipe(SHARDS)), links.NAME)
+    assert {j for i, j in found if i == 3} == {*range(95, 100), 0, 1, 2, *range(4, 12)}
+    assert sum(strength for strength, _ in found.values()) / links.UNIT == pytest.approx(99, 0.02)
+
+
+CHANGES = st.tuples(
+    st.sampled_from(["erase", "erase", "arrive", "reverse", "empty a shard", "erase an item"]),
+    st.integers(0, 49),
+    st.sampled_from([0, 1, 17, 400]),
+)
+
+
+def changed(by_user, change, rng, items):
+    kind, user, day = change
+    if kind == "arrive":
+        return by_user | histories(rng, [user], 2 * items, day)
+    if kind == "reverse":
+        return {u: (d, h[::-1] if u == user else h) for u, (d, h) in by_user.items()}
+    if kind == "erase an item":
+        return {u: (d, h[h != user % 5]) for u, (d, h) in by_user.items()}
+    modulus = SHARDS if kind == "empty a shard" else 1000
+    return {u: history for u, history in by_user.items() if u % modulus != user % modulus}
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(
+    rounds=st.lists(st.lists(CHANGES, min_size=1, max_size=2), min_size=3, max_size=6),
+    items=st.sampled_from([6, 40, 200]),
+    fewest=st.sampled_from([1, 2]),
+    kept=st.sampled_from([1, 3, 512]),
+)
+def test_any_sequence_of_releases_equals_one_built_from_scratch(rounds, items, fewest, kept):
+    """Also as a replica follows them, which must then rank as one that has just started."""
+    rng = np.random.default_rng(items)
+    recipe = Recipe(SHARDS, min_link_users=fewest, links_per_item=kept)
+    by_user = histories(rng, range(40), items)
+    shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
+    earlier, replica = Merged(shards, merge(shards, recipe)), NO_INDEX
+    for changes in rounds:
+        hit = set()
+        for change in changes:
+            by_user = changed(by_user, change, rng, items)
+            hit |= set(range(SHARDS)) if change[0] == "erase an item" else {change[1] % SHARDS}
+        shards = [shard_of(by_user, s, recipe) if s in hit else shards[s] for s in range(SHARDS)]
+        amended = index_and_fit(shards, *NO_PROBES, recipe, earlier)
+        scratch = index_and_fit(shards, *NO_PROBES, recipe)
+        assert digest_arrays(amended.root) == digest_arrays(scratch.root)
+
+        def fetch(number, digest, index=amended.index):
+            assert digest_arrays(index.stored_piece(number)) == digest
+            return index.stored_piece(number)
+
+        replica = Index.read(amended.root, fetch, replica, serving=True)
+        queries = [Query((), None, 30, following=list(map(str, h))) for _, h in by_user.values()]
+        expected = scratch.ranker(recipe).rank(queries[:3])
+        assert Indexed(replica, amended.root).ranker(recipe).rank(queries[:3]) == expected
+        earlier = Merged(shards, amended.index)
+
+
+@pytest.mark.parametrize("fewest", [1, 2])
+def test_many_small_changes_to_full_rows_leave_the_bits_of_a_merge_from_scratch(fewest):
+    rng, recipe = np.random.default_rng(1), Recipe(SHARDS, min_link_users=fewest, links_per_item=3)
+    by_user = histories(rng, range(60), 60)
+    shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
+    earlier = Merged(shards, merge(shards, recipe))
+    for step in range(45):
+        change = ("erase", "arrive", "reverse")[step % 3], int(rng.integers(60)), 0
+        by_user, shards = changed(by_user, change, rng, 30), [*shards]
+        shards[change[1] % SHARDS] = shard_of(by_user, change[1] % SHARDS, recipe)
+        earlier = Merged(shards, merge(shards, recipe, earlier))
+        assert digest_arrays(earlier.index.root()) == digest_arrays(merge(shards, recipe).root())
+
+
+def test_an_erasure_builds_only_the_segments_of_its_items_and_the_pool_of_its_group(monkeypatch):
+    recipe, rng = Recipe(SHARDS, combiner="mean"), np.random.default_rng(2)
+    by_user = {user: (0, rng.integers(900, size=6)) for user in range(200)}
+    shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
+    before = merge(shards, recipe)
+    erased, summed_again = by_user.pop(0)[1], []
+    whole_way = pair_merge.PairMerge.summed_again
+    monkeypatch.setattr(
+        pair_merge.PairMerge,
+        "summed_again",
+        lambda self, shards, items: summed_again.extend(items) or whole_way(self, shards, items),
+    )
+    after = merge([shard_of(by_user, 0, recipe), *shards[1:]], recipe, Merged(shards, before))
+    built = [
+        new for old, new in zip(before.segments, after.segments, strict=True) if new is not old
+    ]
+    assert 0 < len(built) <= len(erased) < len(after.segments) / 10
+    assert summed_again == []
+    assert [new is old for old, new in zip(before.pools, after.pools, strict=True)] == [False, True]
+
+
+@pytest.mark.parametrize(("apart", "pools"), [(0, 1), (500, 2)])
+def test_groups_share_one_pool_only_if_they_share_their_items(apart, pools):
+    rng, recipe = np.random.default_rng(3), Recipe(SHARDS)
+    by_user = {
+        user: (0, apart * (user % SHARDS // 2) + 10 * (user // 4 % 2) + rng.permutation(10)[:6])
+        for user in range(160)
+    }
+    shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
+    with patch.dict(PARTS, {"taste": PARTS["taste"]}, clear=True):
+        indexed = index_and_fit(shards, *NO_PROBES, recipe)
+        ranker = indexed.ranker(recipe)
+    assert len(indexed.index.pools) == pools
+    for first in (0, 10, apart, apart + 10):
+        (listed,) = ranker.rank([Query(IDS[first : first + 3], None, 7)])
+        assert set(listed.item_ids) == set(IDS[first + 3 : first + 10])
+
+
+@pytest.mark.parametrize("fewest", [1, 2])
+def test_a_probe_reads_the_pairs_of_a_release_that_never_saw_its_answers(fewest):
+    recipe = Recipe(SHARDS, min_link_users=fewest)
+    others = histories(np.random.default_rng(4), range(1, 90), 200)
+    history, answers = [1, 2, 3, 150, 5, 6, 7, 8], [4, 9]
+    probe = {0: (0, [*history, *answers])}
+    index, unseen = index_of(others | probe, recipe), index_of(others, recipe)
+    events = Timeline.of(rows_of(probe), recipe)
+    counted = Counted(events, events.held_out(np.array([0])))
+    reader, positions = Reader(index, recipe), index.locate(events.rows.item_ids)
+    for part in (PARTS["links"], PARTS["transitions"]):
+        with reader.without({part.name: part.own_pairs(counted, positions)[0]}, positions[:0]):
+            read = cells(index, part.name, reader.pairs(part.name, np.arange(len(index))))
+        leading = [
+            {cell: totals for cell, totals in found.items() if cell[1] in answers}
+            for found in (read, cells(unseen, part.name), cells(index, part.name))
+        ]
+        assert leading[0] == leading[1] != leading[2]
+
+
+def test_keys_are_found_in_bulk_even_if_they_crowd_together():
+    spread = np.random.default_rng(0).integers(2**63, size=3000).astype(np.uint64)
+    keys = np.unique(np.concatenate([spread, np.arange(0, 600, 2, dtype=np.uint64)]))
+    asked = np.concatenate([keys, keys + np.uint64(1), [np.uint64(2**64 - 1)]])
+    assert Numbering(keys).find(asked).tolist() == [*range(len(keys)), *[-1] * (len(keys) + 1)]
+
+
+def test_two_ids_with_one_key_train_as_the_first(monkeypatch):
+    monkeypatch.setattr(rows, "keys_of", lambda ids: np.array([int(i) % 10 for i in ids], "u8"))
+    by_user = {0: (0, [1, 2, 12]), 4: (0, [12, 3])}
+    index = index_of(by_user, Recipe(SHARDS))
+    assert index.ids(np.arange(len(index))) == ["1", "12", "3"]

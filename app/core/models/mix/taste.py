@@ -7,7 +7,7 @@ import torch
 
 from app.core.arrays import Arrays
 from app.core.events import Floats
-from app.core.models.mix.index.pool import TINY, Pool
+from app.core.models.mix.index.pool import ITEMS_SOUGHT, NARROW, TINY, Pool
 from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
 from app.core.models.mix.reader import Reader
@@ -25,10 +25,8 @@ MOST_ITEMS_A_SHARD = 24_576
 RATES = np.array([0, 1 / 3, 0], np.float32)
 # Thin data supports only the leading dimensions.
 BROAD_DIMENSIONS = (12, 36)
-# Only a pool's most popular items reach a shortlist by taste. Links find the others.
-ITEMS_SOUGHT = 4096
 # For each situation. Within a visit, transitions find most of the shortlist.
-SOUGHT_DIMENSIONS = (96, 32, 96)
+SOUGHT_DIMENSIONS = (96, NARROW, 96)
 # An item's vector counts half towards likeness when this many users are behind it.
 USERS_OF_HALF_TRUST = 20
 _POOL_BITS = 10
@@ -73,9 +71,20 @@ class Taste:
 class _Placed:
     """A pool, with its items' positions in one release."""
 
-    def __init__(self, pool: Pool, positions: Indices) -> None:
-        self.pool, self.positions = pool, positions
-        self.sought = positions[:ITEMS_SOUGHT]
+    def __init__(self, pool: Pool, index: Index) -> None:
+        self.pool, self._keys = pool, index.keys
+        self.positions = index.numbering.find(pool.keys)
+        self.sought = self.positions[:ITEMS_SOUGHT]
+        self._row_of: Indices | None = None
+        # A table for each of many pools would take more memory than their vectors.
+        if len(index.pools) == 1:
+            self._row_of = np.full(len(index), len(pool.keys))
+            self._row_of[self.positions] = np.arange(len(pool.keys))
+
+    def rows_of(self, items: Indices) -> Indices:
+        if self._row_of is None:
+            return self.pool.rows_of(self._keys[items])
+        return self._row_of.take(items)
 
     @cached_property
     def in_use(self) -> Floats:
@@ -87,16 +96,14 @@ class _Placed:
 class _Signal:
     def __init__(self, reader: Reader) -> None:
         index = reader.index
-        self._keys, self._damping = index.keys, reader.damping
-        self._pools = [
-            _Placed(p, index.numbering.find(p.keys)) for p in index.pools if len(p.power)
-        ]
+        self._damping = reader.damping
+        self._pools = [_Placed(p, index) for p in index.pools if len(p.power)]
         self._homes = _homes(index, self._pools) if len(self._pools) > 1 else None
 
     def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
         placed = self._pool_for(profile.items)
         pool = placed.pool
-        own = pool.rows_of(self._keys[profile.items])
+        own = placed.rows_of(profile.items)
         faded = recency(profile, slice(None), RATES)
         faded[:2] *= pool.history_scale[own]
         # Likeness is a sum of cosines, in which a rare item says as much as a popular one.
@@ -104,9 +111,9 @@ class _Signal:
         views = (faded @ pool.vectors.take(own, axis=0)).take((0, 1, 2, 0, 0), axis=0)
         views *= placed.in_use
         taste = views[int(situation == Situation.IN_A_VISIT), : SOUGHT_DIMENSIONS[situation]]
-        found = taste @ pool.first_columns(ITEMS_SOUGHT, len(taste))
+        found = pool.popular_scores(taste)
         unseen = np.append(found, found[:1])
-        seen = own if len(own) == len(profile.seen) else pool.rows_of(self._keys[profile.seen])
+        seen = own if len(own) == len(profile.seen) else placed.rows_of(profile.seen)
         unseen[np.minimum(seen, len(found))] = 0
         if (best := unseen[:-1].max()) > TINY:
             retrieval.add(placed.sought, found / best)
@@ -116,7 +123,7 @@ class _Signal:
             )
 
         def describe(items: Indices) -> Floats:
-            rows = pool.rows_of(self._keys[items])
+            rows = placed.rows_of(items)
             ridge = views @ pool.vectors.take(rows, axis=0).T
             ridge[2] *= pool.inverse_shrunk_lengths[rows]
             return np.concatenate([ridge, ridge[:2] * pool.inverse_lengths[rows]])
@@ -126,15 +133,15 @@ class _Signal:
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
         placed = self._pool_for(item)
         pool = placed.pool
-        if (row := pool.rows_of(self._keys[item])[0]) < len(pool.keys):
+        if (row := placed.rows_of(item)[0]) < len(pool.keys):
             cosines = pool.vectors @ (pool.vectors[row] * pool.shrinkage)
             cosines *= pool.inverse_shrunk_lengths * pool.inverse_shrunk_lengths[row]
             trust = (pool.counts / (pool.counts + USERS_OF_HALF_TRUST)).astype(np.float32)
             retrieval.add(placed.positions, 2 * cosines[:-1] * trust * trust[row])
 
     def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats:
-        pool = self._pool_for(profile.items).pool
-        own, listed = pool.rows_of(self._keys[profile.items]), pool.rows_of(self._keys[items])
+        placed = self._pool_for(profile.items)
+        pool, own, listed = placed.pool, placed.rows_of(profile.items), placed.rows_of(items)
         weights = pool.inverse_shrunk_lengths[own] * profile.weights
         support: Floats = (pool.vectors[own] * pool.shrinkage) @ pool.vectors[listed].T
         return support * weights[:, None]

@@ -38,6 +38,7 @@ def small_limits():
         (segment_merge, "ENTRIES_AT_ONCE", 300),
         (pair_sums, "PAIRS_AT_ONCE", 100),
         (whole, "BYTES_HELD_WHILE_READING", 3000),
+        (whole, "MOST_ITEMS_BY_ID", 30),
         (groups, "FEWEST_SHARDS_A_GROUP", 2),
     ]
     with ExitStack() as stack:

@@ -53,14 +53,18 @@ class PairMerge:
     def summed_again(self, shards: Sequence[Shard], items: Indices) -> dict[int, Row]:
         """The rows of these ascending positions, by position."""
         keys, parts = self.numbering.keys[items], []
+        # With no unused bits between source and target, a small catalogue needs no sorting.
+        bits = len(self.numbering.keys).bit_length()
         for shard in shards if len(items) else ():
             if not shard.has_table(self.name):
                 continue
             local = shard.keys.searchsorted(keys)
             (held,) = (shard.keys.take(local, mode="clip") == keys).nonzero()
             if len(held) and (table := table_in(shard.open(), self.name)):
-                parts.append(_cells(table, shard, local[held], held, self.numbering))
-        return self._rows(self._total(parts), items)
+                parts.append(_cells(table, shard, local[held], held << bits, self.numbering))
+        cells, sums = self._total(parts, few_runs=False)
+        cells = (cells >> bits << _TARGET_BITS) | (cells & (2**bits - 1))
+        return self._rows(Cells(cells, sums), items)
 
     def amended(
         self, changes: Iterable[tuple[Shard, Shard]], earlier: Index, both: Numbering
@@ -69,15 +73,14 @@ class PairMerge:
 
         `both` numbers the items of the earlier release and of this one together.
         """
-        change = self._total([part for pair in changes for part in self._difference(*pair, both)])
-        change = change.where(np.any([column != 0 for column in change.sums], axis=0))
+        change = self._change([self._change(self._difference(*pair, both)) for pair in changes])
         items = distinct(change.cells >> _TARGET_BITS)
         old = self._earlier_rows(earlier, items, both)
         is_stale = self._in_doubt(old, change, items)
 
         now = self.numbering.find(both.keys[items])
         follows = ~is_stale & (now >= 0)
-        total = self._total([old, change])
+        total = self._total([old, change], few_runs=True)
         rows = items.searchsorted(total.cells >> _TARGET_BITS)
         # A pair that was cut from its row comes out at nothing or less.
         stays = follows[rows] & (total.sums[0] > 0)
@@ -85,6 +88,10 @@ class PairMerge:
         targets = self.numbering.find(both.keys.take(total.cells & _TARGET))
         total = Cells((rows << _TARGET_BITS) | targets, total.sums)
         return self._rows(total, now[follows]), now[is_stale & (now >= 0)]
+
+    def _change(self, parts: list[Cells]) -> Cells:
+        total = self._total(parts, few_runs=True)
+        return total.where(np.any([column != 0 for column in total.sums], axis=0))
 
     def _difference(self, old: Shard, new: Shard, both: Numbering) -> list[Cells]:
         """The rows that differ: the new ones, and the old ones below zero."""
@@ -100,9 +107,13 @@ class PairMerge:
             differs[moved[old_rows]] = differed[old_rows] = False
         parts = []
         if ours:
-            parts.append(_cells(ours, new, differs.nonzero()[0], placed[differs], both))
+            parts.append(
+                _cells(ours, new, differs.nonzero()[0], placed[differs] << _TARGET_BITS, both)
+            )
         if theirs:
-            gone = _cells(theirs, old, differed.nonzero()[0], was_placed[differed], both)
+            gone = _cells(
+                theirs, old, differed.nonzero()[0], was_placed[differed] << _TARGET_BITS, both
+            )
             parts.append(Cells(gone.cells, [-column.astype(np.int64) for column in gone.sums]))
         return parts
 
@@ -133,13 +144,15 @@ class PairMerge:
             doubts[own] |= after.sums[1] < self.fewest_users
         return np.bincount(rows[doubts], minlength=len(items)) > 0
 
-    def _total(self, parts: list[Cells]) -> Cells:
+    def _total(self, parts: list[Cells], *, few_runs: bool) -> Cells:
         nothing = np.zeros(0, np.int64)
         columns = [
             np.concatenate([part.sums[column] for part in parts] or [nothing])
             for column in range(self.width)
         ]
-        cells, totals, _ = summed(np.concatenate([nothing, *(p.cells for p in parts)]), columns)
+        cells, totals, _ = summed(
+            np.concatenate([nothing, *(p.cells for p in parts)]), columns, few_runs=few_runs
+        )
         return Cells(cells, totals)
 
     def _rows(self, total: Cells, items: Indices) -> dict[int, Row]:
@@ -163,13 +176,14 @@ class PairMerge:
 
 
 def _cells(table: Table, shard: Shard, rows: Indices, sources: Indices, by: Numbering) -> Cells:
+    """`sources` has the high bits of each row's cells."""
     entries = table.entries(rows)
     targets = table.targets.take(entries)
     if len(targets) > len(shard.keys):
         cells = by.find(shard.keys).take(targets)
     else:
         cells = by.find(shard.keys.take(targets))
-    cells |= (sources << _TARGET_BITS).repeat(table.lengths(rows))
+    cells |= sources.repeat(table.lengths(rows))
     return Cells(cells, [column.take(entries) for column in table.sums])
 
 

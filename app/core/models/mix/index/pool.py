@@ -13,6 +13,9 @@ from app.core.models.pooling import ITEM_DAMPING, RIDGE, RIDGE_RANK
 from app.core.rows import Indices
 
 TINY = 1e-12
+# Only a pool's most popular items reach a shortlist by taste. Links find the others.
+ITEMS_SOUGHT = 4096
+NARROW = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +41,15 @@ class Pool:
         at[ascending.take(at, mode="clip") != keys] = len(ascending)
         return rows.take(at)
 
-    def first_columns(self, items: int, dimensions: int) -> Floats:
-        """Dimensions × the most popular items."""
-        return self.vectors[: min(items, len(self.keys)), :dimensions].T
+    def popular_scores(self, taste: Floats) -> Floats:
+        """Of the first `ITEMS_SOUGHT`, in as many dimensions as `taste` has."""
+        if len(taste) <= NARROW:
+            return taste @ self._narrow_columns[: len(taste)]
+        return self.vectors[:-1][:ITEMS_SOUGHT, : len(taste)] @ taste
+
+    @cached_property
+    def _narrow_columns(self) -> Floats:
+        return np.ascontiguousarray(self.vectors[:-1][:ITEMS_SOUGHT, :NARROW].T)
 
     @cached_property
     def shrinkage(self) -> Floats:

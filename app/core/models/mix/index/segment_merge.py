@@ -93,8 +93,7 @@ class SegmentMerge:
     def _segment(
         self, span: slice, changed: dict[str, dict[int, Row]], new_ids: dict[int, str]
     ) -> Segment:
-        was = self._was[span]
-        items = range(span.start, span.stop)
+        was, items = self._was[span], range(span.start, span.stop)
         old_items, was = (np.flatnonzero(was >= 0) + span.start).tolist(), was[was >= 0]
         old_ids = dict(zip(old_items, self._before.ids(was), strict=True))
         rows = {}

@@ -12,6 +12,8 @@ from app.core.rows import Indices
 SUMS = ("strengths", "users")
 # The bits of a positive int64.
 PACKABLE_BITS = 63
+# Counting into this many cells is as quick as sorting one entry.
+_CELLS_AN_ENTRY = 2
 
 
 class Table(NamedTuple):
@@ -47,32 +49,47 @@ def narrowest(numbers: Array) -> Array:
     return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
 
 
-def summed(cells: Indices, columns: Sequence[Array]) -> tuple[Indices, list[Indices], Indices]:
+def summed(
+    cells: Indices, columns: Sequence[Array], *, few_runs: bool = False
+) -> tuple[Indices, list[Indices], Indices]:
     """The distinct cells, ascending, each column's totals, and how often each cell occurs.
 
-    It may overwrite `cells`.
+    It may overwrite `cells`. `few_runs` says that they are a few ascending runs, which merge fast.
+    Only then may a column be below zero.
     """
     if not len(cells):
         return cells, [cells] * len(columns), cells
+    greatest = int(cells.max())
+    if greatest < _CELLS_AN_ENTRY * len(cells):
+        occurrences = np.bincount(cells)
+        (found,) = (occurrences > 0).nonzero()
+        # Floats hold whole numbers exactly up to 2 ** 53.
+        totals = [np.bincount(cells, column).take(found).astype(np.int64) for column in columns]
+        return found, totals, occurrences.take(found)
     widths = [int(column.max()).bit_length() for column in columns]
-    is_signed = any(column.dtype.kind == "i" and column.min() < 0 for column in columns)
-    if is_signed or int(cells.max()).bit_length() + sum(widths) > PACKABLE_BITS:
-        order = cells.argsort()
+    if few_runs or greatest.bit_length() + sum(widths) > PACKABLE_BITS:
+        order = cells.argsort(kind="stable" if few_runs else None)
         cells, columns = cells.take(order), [column.take(order) for column in columns]
     else:
-        # The columns ride in the low bits: a plain sort is several times faster than argsort.
-        for column, width in zip(columns, widths, strict=True):
-            cells <<= width
-            np.bitwise_or(cells, column, out=cells, dtype=np.int64, casting="unsafe")
-        cells.sort()
-        unpacked: list[Array] = []
-        for width in reversed(widths):
-            unpacked.insert(0, cells & (2**width - 1))
-            cells >>= width
-        columns = unpacked
+        cells, columns = _sorted_in_one(cells, columns, widths)
     (lasts,) = np.append(cells[1:] != cells[:-1], True).nonzero()
     totals = [_steps(column.cumsum(dtype=np.int64).take(lasts), 0) for column in columns]
     return cells.take(lasts), totals, _steps(lasts, -1)
+
+
+def _sorted_in_one(
+    cells: Indices, columns: Sequence[Array], widths: list[int]
+) -> tuple[Indices, list[Array]]:
+    """The columns ride in the low bits: a plain sort is several times faster than argsort."""
+    for column, width in zip(columns, widths, strict=True):
+        cells <<= width
+        np.bitwise_or(cells, column, out=cells, dtype=np.int64, casting="unsafe")
+    cells.sort()
+    unpacked: list[Array] = []
+    for width in reversed(widths):
+        unpacked.insert(0, cells & (2**width - 1))
+        cells >>= width
+    return cells, unpacked
 
 
 def _steps(numbers: Indices, start: int) -> Indices:

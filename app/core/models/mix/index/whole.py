@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, count, repeat
 from typing import Self
 
 import numpy as np
@@ -15,10 +16,14 @@ from app.core.models.mix.index.segment import Row, Segment, segment_starts
 from app.core.rows import Indices
 
 DIGEST_BYTES = 32
+# A dict finds an id sooner than its key does, but each release makes its own.
+MOST_ITEMS_BY_ID = 16_384
 # A fact whose name starts so stands for a table, and gives its number of sums.
 TABLE = "table_"
 # Segments beyond this are fetched twice, for their keys and then for their rows.
 BYTES_HELD_WHILE_READING = 128 * 2**20
+
+NO_ENTRIES = np.zeros(0, np.uint8)
 
 # A piece's number and digest -> its arrays.
 Fetch = Callable[[int, bytes], Arrays]
@@ -90,6 +95,8 @@ class Index:
         return len(self.keys)
 
     def locate(self, item_ids: Iterable[str]) -> Indices:
+        if len(self) <= MOST_ITEMS_BY_ID:
+            return np.fromiter(map(self._position_of.get, item_ids, repeat(-1)), np.int64)
         return self.numbering.find(keys_of(item_ids))
 
     def ids(self, positions: Indices) -> list[str]:
@@ -102,10 +109,17 @@ class Index:
         self, name: str, positions: Indices, dtype: type[np.generic]
     ) -> tuple[Indices, Indices, list[Array]]:
         """These items' rows end to end: their lengths, their targets' positions, and their sums."""
-        nothing = [np.zeros(0, np.int32)] * (1 + self.tables.get(name, 0))
-        rows = [row or nothing for row in self.rows(name, positions)]
-        slots, *sums = zip(*(rows or [nothing]), strict=True)
-        lengths = np.fromiter(map(len, slots), np.int64, len(rows))
+        slots: list[Array] = [NO_ENTRIES]
+        sums: list[list[Array]] = [[NO_ENTRIES] for _ in range(self.tables[name])]
+        for number, item in self._places(positions):
+            if (table := self.segments[number].tables.get(name)) is None:
+                slots.append(NO_ENTRIES)
+                continue
+            span = slice(*table.offsets[item : item + 2].tolist())
+            slots.append(table.targets[span])
+            for pieces, column in zip(sums, table.sums, strict=True):
+                pieces.append(column[span])
+        lengths = np.fromiter(map(len, slots), np.int64, len(slots))[1:]
         targets = self.numbering.position_of.take(np.concatenate(slots, dtype=np.int64))
         return lengths, targets, [np.concatenate(c, dtype=dtype, casting="unsafe") for c in sums]
 
@@ -113,7 +127,13 @@ class Index:
     def starts(self) -> Indices:
         return segment_starts(self.keys)
 
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return dict(zip(chain.from_iterable(s.ids for s in self.segments), count()))
+
     def _places(self, positions: Indices) -> Iterable[tuple[int, int]]:
+        if len(self.segments) == 1:
+            return zip(repeat(0), positions.tolist())
         numbers = self.starts.searchsorted(positions, "right") - 1
         return zip(numbers.tolist(), (positions - self.starts[numbers]).tolist(), strict=True)
 

@@ -23,6 +23,7 @@ from hypothesis.stateful import (
 from sqlalchemy import func, select
 
 from app.artifacts import model_file
+from app.core.arrays import digest_arrays
 from app.core.events import DATED, FLAG_BITS, SECOND, Events
 from app.core.pipeline import train_all
 from app.core.rows import Rows
@@ -84,7 +85,7 @@ def combiner_digest(shards, recipe):
     shard_of = {row.user: shard for shard, rows in enumerate(shards) for row in rows}
     rows = rows_of(frozenset().union(*shards))
     assignment = np.array([shard_of[user] for user in rows.user_ids], np.int64)
-    return model_file.digest_of(train_all(rows, assignment, recipe).ranker.combiner_weights)
+    return digest_arrays(train_all(rows, assignment, recipe).combiner).hex()
 
 
 class Deployment(RuleBasedStateMachine):
@@ -309,7 +310,9 @@ class Deployment(RuleBasedStateMachine):
             manifest = self.lab.replica.served().manifest
             shards = self.is_exact(manifest, set(self.erased_by), quiet=True)
             assert frozenset().union(*shards) == as_trained(self.counting(self.revision()))
-            in_use = {entry.file for entry in (*manifest.shards, manifest.combiner)}
+            in_use = {
+                entry.file for entry in (*manifest.shards, manifest.combiner)
+            } | manifest.piece_files
             assert set(self.lab.deployment.models.names()) == in_use
 
     def send(self, pairs, timestamp, kind=None):

@@ -160,4 +160,5 @@ def _homes(index: Index, pools: list[_Placed]) -> Indices:
     for number, placed in enumerate(pools):
         claims = (placed.pool.counts << _POOL_BITS) | number
         best[placed.positions] = np.maximum(best[placed.positions], claims)
-    return best & (2**_POOL_BITS - 1)
+    best &= 2**_POOL_BITS - 1
+    return best

@@ -135,7 +135,8 @@ def _in_turn(users: Indices, moments: Indices, draws: Keys) -> Indices:
 
     def stable(numbers: Indices) -> Indices:
         packed: Indices = np.sort((numbers << bits) | np.arange(len(numbers)))
-        return packed & (2**bits - 1)
+        packed &= 2**bits - 1
+        return packed
 
     order = order.take(stable(ranks))
     return order.take(stable(users.take(order)))

@@ -57,6 +57,10 @@ groups:
         for: 30m
         labels: {severity: ticket}
         annotations: {summary: A queue has held over 100 jobs for half an hour.}
+      - alert: ExpiryUnconfirmed
+        expr: max(unlearnd_expiry_unconfirmed) > 0
+        labels: {severity: ticket}
+        annotations: {summary: An unusually large expiry waits for confirmation.}
       - alert: RebuildFailed
         expr: max(unlearnd_rebuild_failed) > 0
         labels: {severity: ticket}

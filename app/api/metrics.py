@@ -20,6 +20,7 @@ QUANTILES = (0.5, 0.99)
 PROBLEMS = {
     "ledger_unavailable": "1 if a worker cannot use the ledger.",
     "ledger_damaged": "1 if a ledger entry is missing or damaged.",
+    "expiry_unconfirmed": "1 if an unusually large expiry waits for confirmation.",
     "rebuild_failed": "1 if the latest rebuild has failed.",
 }
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

@@ -60,7 +60,7 @@ class Counters(NamedTuple):
 
 
 class HistoryReader:
-    def __init__(self, database: Database, keyring: Keyring | None = None) -> None:
+    def __init__(self, database: Database, keyring: Keyring) -> None:
         self._database = database
         self._keyring = keyring
         self._query = LoopQuery(database, _query(database.is_sqlite, attributed=False))
@@ -72,7 +72,7 @@ class HistoryReader:
     ) -> tuple[Counters, dict[str, History]]:
         """Unknown users are left out. A merged id has its person's history."""
         counters, histories = await self._read(user_ids, generation, timed)
-        if not (self._by_hash and self._keyring) or len(histories) == len(user_ids):
+        if not self._by_hash or len(histories) == len(user_ids):
             return counters, histories
         # A merge or an objection also holds for an id that is not stored.
         id_of = {self._keyring.digest("users", u): u for u in user_ids if u not in histories}

@@ -81,6 +81,16 @@ def test_whoever_is_erased_or_objects_during_the_run_is_not_in_it_as_before(trai
     assert not any(item["because"] for user in popular for item in lists[user]["items"])
 
 
+def test_whoever_expires_during_the_run_is_not_in_it(shop, tmp_path):
+    shop.add([("long gone", "item-1")], timestamp=1)
+
+    def expire_at_the_end(done, of):
+        if done == of:
+            shop.post("/v1/expiries", before=2)
+
+    assert set(write(shop, tmp_path / "lists.jsonl", expire_at_the_end)) == set(USERS)
+
+
 def test_erasures_that_never_pause_do_not_keep_the_file_from_ending(shop, tmp_path, monkeypatch):
     victims, item_id = USERS[: everyone.TRIES_BESIDE_ERASURES], shop.items_for("user-9")[0]
     waiting = victims.copy()

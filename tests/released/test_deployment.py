@@ -148,3 +148,18 @@ def test_its_older_database_catches_up_with_its_ledger(reopen):
         assert verify(lab.deployment).verdict == "equal"
         assert_its_receipts_have_proofs(lab, record)
         assert_suppressions_hold(lab, record)
+
+
+def test_its_undated_rows_age_from_the_first_migration_even_in_an_older_backup(reopen):
+    def stored(lab):
+        return len(lab.get("/v1/export", user_id=history.ODD_USER)["interactions"])
+
+    before = time.time()
+    with reopen() as (lab, _):
+        lab.post("/v1/expiries", before=before, confirm=True)
+        assert stored(lab) == 2
+        lab.post("/v1/expiries", before=time.time(), confirm=True)
+        lab.settle()
+        assert stored(lab) == 0
+    with reopen(dump="older-database") as (lab, _):
+        assert stored(lab) == 0

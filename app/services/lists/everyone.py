@@ -16,11 +16,12 @@ from typing import IO, Any
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, exists, func, select
 
+from app.db.identities import find_keys
 from app.db.merges import merged_persons_by_key
 from app.db.rows import COMMITTED
 from app.db.sql import among
 from app.db.state import Record, read_state
-from app.db.tables import erasures, interactions, merges, subjects, users
+from app.db.tables import erasures, interactions, merges, shards, subjects, users
 from app.errors import InvalidInputError
 from app.formats.user_lists import UserLists, writer_for
 from app.runtime.forks import results_of
@@ -115,7 +116,7 @@ class _Draft:
         return self._latest_erasure() == self._revision
 
     def mend(self, rank_again: bool) -> None:
-        """Take out the users and items that a later erasure or objection names.
+        """Take out the users and items that a later erasure or objection names, or an expiry took.
 
         Ranking again can load a release, which may need the write lock.
         """
@@ -126,7 +127,8 @@ class _Draft:
         )
         with self._deployment.database.read() as db:
             digests = set(db.scalars(named))
-        self._keep(self._mended(page, digests, rank_again) for page in self.pages())
+        pages = map(self._still_stored, self.pages())
+        self._keep(self._mended(page, digests, rank_again) for page in pages)
         self._revision = latest
 
     def close(self) -> None:
@@ -150,6 +152,11 @@ class _Draft:
     def _read(self, user_ids: list[str]) -> Callable[[], UserLists]:
         rank = self._lists.read([replace(self._request, user_id=id_) for id_ in user_ids])
         return lambda: [{"user_id": u, **each} for u, each in zip(user_ids, rank(), strict=True)]
+
+    def _still_stored(self, page: UserLists) -> UserLists:
+        with self._deployment.database.read() as db:
+            stored = find_keys(db, users, [each["user_id"] for each in page])
+        return [each for each in page if each["user_id"] in stored]
 
     def _mended(self, page: UserLists, digests: set[str], rank_again: bool) -> UserLists:
         digest = self._deployment.keyring.digest
@@ -179,7 +186,9 @@ class _Draft:
 
     def _latest_erasure(self) -> int:
         with self._deployment.database.read() as db:
-            return db.scalar(select(func.max(erasures.c.revision))) or 0
+            # An expiry goes on deleting after it is recorded.
+            revisions = (shards.c.expired_revision, erasures.c.revision)
+            return max(db.scalar(select(func.max(column))) or 0 for column in revisions)
 
 
 def _one_id_a_person(db: Connection, found: Sequence[Record]) -> list[str]:

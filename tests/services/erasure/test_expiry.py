@@ -13,7 +13,9 @@ from app.services.erasure.retention import expire_by_retention
 from app.services.proof import ledger
 from app.services.proof.verify import verify
 from app.services.work import upkeep
+from app.services.work.worker import Worker
 from tests.support.lab import Lab
+from tests.support.servers import wait_until
 from tests.support.twins import (
     DAY,
     EVENTS,
@@ -189,6 +191,7 @@ def test_a_large_or_impossible_expiry_is_refused_until_it_is_confirmed(sqlite_la
     assert lab.post("/v1/expiries?dry_run=true", before=half)["needs_confirmation"]
     status, detail = refusal(before=half)
     assert (status, f"of the {len(EVENTS)} stored events" in detail) == (409, True)
+    assert lab.client.post("/v1/expiries?preview=1", json={"before": CUTOFF}).status_code == 422
     assert refusal(before=time.time() + 3600, confirm=True)[0] == 422
     assert "UNLEARND_RETENTION_DAYS" in refusal(confirm=True)[1]
     assert (stored(lab), send(lab, EVENTS[:5])["suppressed"]) == (len(EVENTS), 0)
@@ -258,3 +261,11 @@ def test_a_changed_cutoff_in_the_ledger_is_damage(sqlite_lab):
     entry["erasures"][0]["cutoff"] -= 1
     with pytest.raises(ConflictError, match="damaged"):
         ledger.parse(sqlite_lab.deployment.keyring, 1, json.dumps(entry).encode())
+
+
+def test_a_running_worker_expires_by_itself(tmp_path):
+    with Lab(tmp_path, retention_days=30) as lab:
+        send(lab, [*((f"user-{n}", "new", time.time()) for n in range(9)), ("old", "old", START)])
+        with Worker(lab.deployment):
+            wait_until(lambda: lab.get("/v1/erasures", status="completed")["items"])
+        assert stored(lab) == 9

@@ -69,3 +69,10 @@ def test_a_failure_and_the_later_completion_are_both_announced(receiver, tmp_pat
     failed, completed = (json.loads(body) for _, body in receiver.calls)
     assert (failed["type"], completed["type"]) == ("erasure.failed", "erasure.completed")
     assert "No space left" in failed["data"]["error"]
+
+
+def test_an_objection_is_not_announced_as_an_erasure(receiver, tmp_path):
+    with Lab(tmp_path, **receiver.settings) as lab:
+        lab.post("/v1/objections", user_ids=["anna"])
+        lab.settle()
+    assert [json.loads(body)["type"] for _, body in receiver.calls] == ["objection.completed"]

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
+from app.core.hashing import keys_of
 from tests.support.data import events
 from tests.support.own_postgres import OwnPostgres
 from tests.support.servers import RedisServer, wait_until
@@ -28,6 +29,16 @@ def contents_of(paths):
             yield path.read_bytes()
         except (FileNotFoundError, IsADirectoryError):
             continue
+
+
+def files_with_keys(home, item_ids):
+    """The kinds of model file that hold the key of one of these items, which stands for its id."""
+    kinds = {b'"weights.': "sub-model", b'"sums"': "segment", b'"power"': "pool", b"": "other"}
+    return {
+        next(kind for mark, kind in kinds.items() if mark in content)
+        for content in contents_of((home / "models").iterdir())
+        if any(key.tobytes() in content for key in keys_of(item_ids))
+    }
 
 
 def table_contents(connection, listing):
@@ -185,6 +196,8 @@ def test_no_byte_of_an_erased_id_is_left_where_a_service_can_clear_it(mode, tmp_
         before.pop("SQLite's WAL", None)
         assert before == {"models": 20, **dict.fromkeys({"tables", *raw}, len(erased))}
 
+        assert files_with_keys(stack.home, erased_items) == {"sub-model", "segment", "pool"}
+
         expiry = post("/v1/expiries", {"before": 1.65e9})
         for start in range(0, len(named), 1_000):
             batch = named[start : start + 1_000]
@@ -196,6 +209,7 @@ def test_no_byte_of_an_erased_id_is_left_where_a_service_can_clear_it(mode, tmp_
         post("/v1/interactions", events([(erased_users[0], erased_items[0])]))
         completed = search()
         assert completed.keys() <= raw
+        assert not files_with_keys(stack.home, erased_items)
         assert completed.get("SQLite's file", 0) < len(erased_users) / 100
 
         rebuild()

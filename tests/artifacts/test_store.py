@@ -46,6 +46,16 @@ def test_a_store_creates_reads_lists_and_deletes_in_its_own_section(url):
     assert (store.names(), store.read("a")) == ([], None)
 
 
+def test_many_blobs_are_created_at_once_and_one_is_looked_into_again(url):
+    store = open_store(url, "models", deletes=True)
+    blobs = {f"piece.{number}": bytes([number]) * 3 for number in range(20)}
+    store.create_all(iter(blobs.items()))
+    assert {name: store.read(name) for name in store.names()} == blobs
+    assert store.reopener("piece.7", blobs["piece.7"])()[:] == blobs["piece.7"]
+    with pytest.raises(FileExistsError):
+        store.create_all([("piece.0", b"other")])
+
+
 def test_of_several_writers_of_one_name_exactly_one_wins(url):
     store = open_store(url, "ledger", deletes=False)
 

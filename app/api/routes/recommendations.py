@@ -92,7 +92,6 @@ class ListQuery(BaseModel):
     category: list[Label] = Field(
         default_factory=list,
         fail_fast=True,
-        max_length=MAX_LABELS,
         description="In this category. Repeat it for any of several.",
     )
     filter: str | None = Field(None, description="As in a body, written in JSON.")

@@ -4,6 +4,8 @@ import json
 import signal
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -171,24 +173,47 @@ def _write_everyones(
     from app.services.lists.offline import list_request
 
     request = list_request(body, kind)
-    # As an exit, a scheduler's timeout also deletes the unfinished file.
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        with opened(must_exist=True) as deployment, progress_bar() as bar:
-            task, started = bar.add_task("Making lists", total=None), time.perf_counter()
-            written = write_everyones_lists(
-                deployment,
-                request,
-                output,
-                COMMAND_LINE,
-                lambda done, of: bar.update(task, completed=done, total=of),
-                processes,
-            )
-            seconds = time.perf_counter() - started
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    with (
+        _exit_on_sigterm() as exit_if_asked,
+        opened(must_exist=True) as deployment,
+        progress_bar() as bar,
+    ):
+        task, started = bar.add_task("Making lists", total=None), time.perf_counter()
+
+        def progress(done: int, total: int) -> None:
+            exit_if_asked()
+            bar.update(task, completed=done, total=total)
+
+        written = write_everyones_lists(
+            deployment, request, output, COMMAND_LINE, progress, processes
+        )
+        seconds = time.perf_counter() - started
     text = (
         f"Wrote {counted(written.items, 'item')} for {counted(written.users, 'user')} to {output}"
         f" in {seconds:.1f} s. Personal lists: {written.personal:,}."
     )
     show(asdict(written) | {"seconds": seconds}, text, as_json)
+
+
+@contextmanager
+def _exit_on_sigterm() -> Iterator[Callable[[], None]]:
+    """As an exit, a scheduler's timeout also deletes the unfinished file.
+
+    Python drops an exception that is raised during a fork, so call what this yields now and then.
+    """
+    asked = False
+
+    def exit_if_asked() -> None:
+        if asked:
+            sys.exit(128 + signal.SIGTERM)
+
+    def ask(*_: object) -> None:
+        nonlocal asked
+        asked = True
+        exit_if_asked()
+
+    before = signal.signal(signal.SIGTERM, ask)
+    try:
+        yield exit_if_asked
+    finally:
+        signal.signal(signal.SIGTERM, before)

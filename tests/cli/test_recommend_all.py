@@ -1,5 +1,7 @@
 import csv
 import json
+import signal
+from contextlib import suppress
 
 import pyarrow.parquet
 import pytest
@@ -114,6 +116,13 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(unlearnd, shop, tmp_path
         stream.write(b"user_id,rank")
         raise OSError(28, "No space left on device")
 
+    def terminate(_):
+        return lambda *_: signal.raise_signal(signal.SIGTERM)
+
+    def terminate_during_a_fork(_):
+        with suppress(SystemExit):
+            signal.raise_signal(signal.SIGTERM)
+
     (folder := tmp_path / "out").mkdir()
     (old := folder / "lists.csv").write_text("yesterday")
     to_old = "recommend", "--all", "--output", old
@@ -125,4 +134,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(unlearnd, shop, tmp_path
     assert "create its folder" in unlearnd.error("recommend", "--all", "--output", "no/lists.csv")
     monkeypatch.setattr(everyone, "writer_for", lambda _: fill_the_disk)
     assert "No space left" in unlearnd.error(*to_old)
+    for stop in (terminate, terminate_during_a_fork):
+        monkeypatch.setattr(everyone, "writer_for", stop)
+        unlearnd.run(*to_old, expect=128 + signal.SIGTERM)
     assert (list(folder.iterdir()), old.read_text()) == ([old], "yesterday")

@@ -52,6 +52,13 @@ class Listed:
         ids, scores = self.item_ids[part], self.scores[part]
         return Listed(ids, scores, self.rows[part], self.positions[part], self.personal)
 
+    def distinct(self) -> "Listed":
+        """An item that changes while it is being listed can be found in both of its rows."""
+        if len({*self.item_ids}) == len(self):
+            return self
+        first = {item_id: place for place, item_id in reversed([*enumerate(self.item_ids)])}
+        return self.take(sorted(first.values()))
+
     def then(self, other: "Listed") -> "Listed":
         return Listed(
             self.item_ids + other.item_ids,
@@ -90,7 +97,7 @@ class Lister:
             listed = self._with_new_items(known, stop)
         if len(listed) < stop and self._placement.new_count:
             listed = self._filled_with_newest(listed, stop)
-        return listed.between(query.offset, stop)
+        return listed.distinct().between(query.offset, stop)
 
     @cached_property
     def _seen(self) -> Seen:

@@ -95,3 +95,13 @@ def test_new_items_are_in_no_order_that_an_erased_person_caused(templates, tmp_p
             return ids(lab, TRENDING, {"candidates": NEW})
 
     assert listed("met", [("ana", "new-7")]) == listed("never met", [("ana", "other")])
+
+
+def test_a_new_item_that_changes_while_it_is_listed_is_listed_once(templates, tmp_path):
+    with templates.copy("sqlite", tmp_path / "home", trained=True) as lab:
+        for price in (1, 2):
+            lab.post("/v1/items", items=[entry("new-1", 1) | {"attributes": {"price": price}}])
+            lab.replica.sync()
+        # What a request sees if it reads the old row before the change, and the new one after.
+        lab.replica.served().placement.is_new.data[1:] = True
+        assert ids(lab, TRENDING, {}).count("new-1") == 1

@@ -12,6 +12,7 @@ from app.core.partition.sketch import Sketch
 
 SAMPLED_ENTRIES_A_DIMENSION = 80_000
 MOST_SAMPLED_ENTRIES = 3_000_000
+MOST_SAMPLED_USERS = 150_000
 ROUNDS = 8
 STEPS_A_ROUND = 4
 # Added to each user's shared items, so that a few users on their own count as no community.
@@ -24,7 +25,8 @@ USERS_A_BLOCK = 50_000
 def embed_communities(sketch: Sketch, dimensions: int, generator: torch.Generator) -> torch.Tensor:
     """One unit vector a user, or zeros for one who shares no item with the sample."""
     entries = min(SAMPLED_ENTRIES_A_DIMENSION * dimensions, MOST_SAMPLED_ENTRIES)
-    basis = _item_vectors(sketch.matrix(sketch.sample(entries, generator)), dimensions, generator)
+    sample = sketch.matrix(sketch.sample(entries, MOST_SAMPLED_USERS, generator))
+    basis = _item_vectors(sample, dimensions, generator)
     points = torch.empty(len(sketch.user_ids), basis.shape[1])
     for start in range(0, len(points), USERS_A_BLOCK):
         block = slice(start, start + USERS_A_BLOCK)

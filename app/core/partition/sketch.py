@@ -56,9 +56,9 @@ class Sketch:
         held = kept >= 0
         return Matrix.from_lengths(held.sum(1), kept[held].astype(np.int64), self.items)
 
-    def sample(self, entries: int, generator: torch.Generator) -> Indices:
+    def sample(self, entries: int, most_users: int, generator: torch.Generator) -> Indices:
         """Random users with about this many kept items in all, ascending."""
-        order = torch.randperm(len(self.user_ids), generator=generator).numpy()
+        order = torch.randperm(len(self.user_ids), generator=generator).numpy()[:most_users]
         ends = self.lengths.clip(max=ITEMS_A_USER)[order].cumsum()
         return np.sort(order[: ends.searchsorted(entries) + 1])
 

@@ -45,17 +45,16 @@ class EventSpool:
     def __init__(self, tables: Iterable[pa.Table]) -> None:
         self._file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115 (closed by __exit__)
         self._runs: list[_Run] = []
-        self._codes: dict[str, dict[str | None, int]] = {name: {} for name in _CODED}
-        self._codes["type"][None] = 0
+        self._ids = {name: pa.array([], pa.string()) for name in _CODED}
+        self._ids["type"] = pa.array([None], pa.string())
         self._lengths = np.zeros(0, np.int64)
         self._hash = hashlib.sha256()
         try:
-            for table in tables:
+            for table in self._gathered(tables):
                 self._add(table)
         except BaseException:
             self._file.close()
             raise
-        self._ids = {name: pa.array(list(self._codes.pop(name)), pa.string()) for name in _CODED}
         for ids in self._ids.values():
             self._hash.update(repr(ids.to_pylist()).encode())
 
@@ -90,9 +89,18 @@ class EventSpool:
             spans = zip(self._runs, places, strict=True)
             yield self._events([self._read(run, at[this], at[following]) for run, at in spans])
 
+    def _gathered(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """Coding a table hashes the known ids again, so it must have more rows than those."""
+        waiting: list[pa.Table] = []
+        for table in filter(len, tables):
+            waiting.append(table)
+            if sum(map(len, waiting)) >= sum(map(len, self._ids.values())):
+                yield pa.concat_tables(waiting)
+                waiting = []
+        if waiting:
+            yield pa.concat_tables(waiting)
+
     def _add(self, table: pa.Table) -> None:
-        if not len(table):
-            return
         filled = [name for name in table.column_names if table[name].null_count < len(table)]
         records = np.empty(len(table), [(name, _RECORD[name]) for name in filled])
         for name in filled:
@@ -108,11 +116,10 @@ class EventSpool:
         self._file.write(content)
 
     def _coded(self, name: str, cells: pa.ChunkedArray) -> NDArray[np.int32]:
-        encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-        code_of = self._codes[name]
-        distinct = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
-        codes = np.array([code_of.setdefault(id_, len(code_of)) for id_ in distinct], np.int32)
-        return np.asarray(codes[encoded.indices.to_numpy()])
+        known = self._ids[name]
+        encoded = pa.chunked_array([known, *cells.chunks]).dictionary_encode("encode")
+        self._ids[name] = encoded.chunks[-1].dictionary
+        return np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])[len(known) :]
 
     def _read(self, run: _Run, start: int, stop: int) -> NDArray[Any]:
         self._file.seek(run.offset + start * run.record.itemsize)

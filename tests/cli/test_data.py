@@ -82,7 +82,7 @@ def test_a_stopped_import_shows_its_progress_and_goes_on_or_is_discarded(
     def stop_halfway():
         with monkeypatch.context() as patch:
             stop = Mock(side_effect=[None, None, KeyboardInterrupt])
-            patch.setattr(imports, "_yield_to_erasures", stop)
+            patch.setattr(imports, "yield_to_erasures", stop)
             return unlearnd.run("import", "big.csv", expect=130).err
 
     assert "Importing: 50%\nStopped. Run the same command within 24 hours" in stop_halfway()

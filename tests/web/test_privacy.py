@@ -18,6 +18,8 @@ ROUTES = [
     ("GET", "/privacy/erasures/0b6f3c1e-52a4-4d7b-9c58-7e1d20f4a9b3/proof"),
     ("POST", "/privacy/erasures"),
     ("POST", "/privacy/downloads"),
+    ("GET", "/privacy/objections"),
+    ("POST", "/privacy/objections"),
 ]
 
 

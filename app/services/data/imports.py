@@ -1,28 +1,26 @@
 """Importing a large table: all rows or none, in transactions too short to hold an erasure up."""
 
-import time
 from collections.abc import Callable
 
 import pyarrow as pa
 from sqlalchemy import Connection, func, select
 
-from app.db.erasures import UNDER_WAY
 from app.db.generations import mark_changed
 from app.db.removal import delete_rows, select_rows
 from app.db.sql import Clock
 from app.db.state import Record, next_revision, read_state
-from app.db.tables import erasures, imports, interactions, shards, users
+from app.db.tables import imports, interactions, shards, users
 from app.errors import ConflictError, NotFoundError
 from app.services import audit
 from app.services.data.ingest import Ingested, Stored, store_events
 from app.services.data.spool import EventSpool
 from app.services.deployment import Deployment
+from app.services.erasure.yielding import yield_to_erasures
 
 ROWS_A_CHUNK = 200_000
 USERS_A_CLEANUP = 1_000
 # How long the rows of an import that has stopped wait for it to be run again.
 LEASE_SECONDS = 24 * 3600
-LONGEST_YIELD_SECONDS = 1.0
 # More are in nearly every shard, and looking theirs up would hold the write lock for long.
 MOST_USERS_TRACED = 20_000
 
@@ -104,7 +102,7 @@ def _store(
     item_keys: dict[str, int] = {}
     keys_revision = None
     for chunk in events.chunks(ROWS_A_CHUNK, skipped=done):
-        _yield_to_erasures(deployment)
+        yield_to_erasures(deployment)
         with deployment.database.write() as db:
             # The same command may have been started twice. Each chunk goes to the first to come.
             if _renew(db, batch).rows_done > done:
@@ -168,18 +166,6 @@ def _renew(db: Connection, batch: int) -> Record:
     if renewed is None:
         raise ConflictError("The import was discarded, or stalled and was undone. Run it again.")
     return renewed
-
-
-def _yield_to_erasures(deployment: Deployment) -> None:
-    """An erasure takes the write lock several times, and would wait for a chunk each time."""
-    # An old erasure is stuck for some other reason, and must not slow the import for ever.
-    under_way = select(erasures.c.id).where(
-        erasures.c.status.in_(UNDER_WAY), erasures.c.accepted_at > Clock() - 10
-    )
-    deadline = time.monotonic() + LONGEST_YIELD_SECONDS
-    with deployment.database.read() as db:
-        while db.scalar(select(under_way.exists())) and time.monotonic() < deadline:
-            time.sleep(0.02)
 
 
 def _abandon(deployment: Deployment, batch: int) -> None:

@@ -3,26 +3,19 @@
 Its record says how far it has come, so any process may take the next slice, at any time.
 """
 
-import time
-
 from sqlalchemy import Connection, select, tuple_
 
 from app.config.keyring import Keyring
 from app.db import expiries, removal
 from app.db.attributions import shards_holding
-from app.db.erasures import UNDER_WAY
 from app.db.expiries import Slice
 from app.db.generations import generation_in
 from app.db.jobs import Ticket
-from app.db.sql import Clock
 from app.db.state import Record, next_revision, read_state
 from app.db.tables import erasures, interactions, merges, shards
 from app.services.deployment import Deployment
 from app.services.erasure.record import served_shards
-
-LONGEST_YIELD_SECONDS = 1.0
-# An older erasure is stuck for some other reason.
-YOUNG_ERASURE_SECONDS = 10
+from app.services.erasure.yielding import yield_to_erasures
 
 
 def delete_expired_rows(deployment: Deployment) -> list[Ticket]:
@@ -34,7 +27,7 @@ def delete_expired_rows(deployment: Deployment) -> list[Ticket]:
                 return []
             if _advance(db, deployment.keyring, deleting[0]) and len(deleting) == 1:
                 return expiries.retrain_in_background(db)
-        _yield_to_erasures(deployment)
+        yield_to_erasures(deployment)
 
 
 def finish_at_once(db: Connection, keyring: Keyring) -> None:
@@ -90,16 +83,3 @@ def _delete(db: Connection, keyring: Keyring, part: Slice, cutoff: float) -> tup
     if keys := db.scalars(select(merges.c.user_key).where(merged_long_ago)).all():
         removal.drop_empty_users(db, keys)
     return deleted.rows, served_shards(generation_in(db, "active"), hit)
-
-
-def _yield_to_erasures(deployment: Deployment) -> None:
-    """An erasure takes the write lock several times, and would wait for a slice each time."""
-    under_way = select(erasures.c.id).where(
-        erasures.c.status.in_(UNDER_WAY),
-        erasures.c.kind != "expiry",
-        erasures.c.accepted_at > Clock() - YOUNG_ERASURE_SECONDS,
-    )
-    deadline = time.monotonic() + LONGEST_YIELD_SECONDS
-    with deployment.database.read() as db:
-        while db.scalar(select(under_way.exists())) and time.monotonic() < deadline:
-            time.sleep(0.02)

@@ -9,6 +9,7 @@ from app.services.data import imports
 from app.services.data.events import SCHEMA
 from app.services.data.imports import import_table
 from app.services.data.spool import EventSpool
+from app.services.erasure import yielding
 from app.services.proof.verify import verify
 from tests.support.data import synthetic_pairs
 
@@ -18,7 +19,7 @@ NEW = [(f"new-{user}", f"{item}-{len(user) % 2}") for user, item in synthetic_pa
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(imports, "ROWS_A_CHUNK", 200)
-    monkeypatch.setattr(imports, "LONGEST_YIELD_SECONDS", 0)
+    monkeypatch.setattr(yielding, "LONGEST_YIELD_SECONDS", 0)
 
 
 def table_of(pairs):

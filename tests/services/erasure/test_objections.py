@@ -53,7 +53,11 @@ def test_it_outlasts_the_persons_rows_and_no_partition_learns_from_them(tmp_path
         assert ours.get("/v1/status")["stored"]["users"] == 0
         send(ours, EVENTS)
         send(twin, without(EVENTS, "user-1"))
-        assert ours.train(shards=3)["digest"] == twin.train(shards=3)["digest"]
+        # So many shards are divided in two levels.
+        assert ours.train(shards=24)["digest"] == twin.train(shards=24)["digest"]
+        ours.post("/v1/objections/withdraw", user_ids=["user-1"])
+        ours.settle()
+        assert ours.get("/v1/model")["users"] == twin.get("/v1/model")["users"] + 1
 
 
 def test_no_receipt_hides_that_its_request_was_reversed_and_a_withdrawal_needs_no_rebuild(tmp_path):

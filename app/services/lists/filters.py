@@ -1,8 +1,10 @@
 """Filters: what a request may ask of items' categories and attributes, and which items pass."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -23,9 +25,12 @@ from app.db.catalogue_entries import CATEGORIES, PUBLISHED_AT
 from app.errors import InvalidInputError
 from app.services.data.item_fields import Label, Name
 from app.serving.catalogue.entries import Entries
-from app.serving.catalogue.values import Kind, Scalar, encode
+from app.serving.catalogue.values import Kind, Scalar, are_terms, encode
 
 NAMES_SUGGESTED = 10
+# A sieve pays for this many rows, and for terms that at most this share and number of items have.
+MANY_ROWS = 2_000
+NARROW, MOST_SIFTED = 0.3, 50_000
 
 _Number = Annotated[StrictFloat, Field(allow_inf_nan=False)]
 _Values = Annotated[
@@ -77,11 +82,12 @@ def read_filter(given: Mapping[str, Any] | str) -> dict[str, Condition]:
 class Matcher:
     """Says which rows of the catalogue pass a filter."""
 
-    def __init__(self, entries: Entries, tests: Sequence[tuple[str, _Test]] = ()) -> None:
+    def __init__(self, entries: Entries) -> None:
         self._entries = entries
-        self._tests = list(tests)
-        # The values that every row which passes has.
+        self._tests: list[tuple[str, _Test]] = []
+        # Every row that passes has these values, and of each of these names one of the terms.
         self.required: set[int] = set()
+        self._one_of: list[tuple[str, Keys]] = []
 
     @classmethod
     def of(cls, entries: Entries, conditions: Collection[tuple[str, Condition]]) -> Self:
@@ -90,15 +96,32 @@ class Matcher:
             matcher._add(name, condition)
         return matcher
 
-    def without(self, name: str, values: Collection[int]) -> "Matcher":
-        return (
-            Matcher(self._entries, [*self._tests, (name, _has(values, 0, 0))]) if values else self
-        )
+    def without(self, name: str, values: Collection[int]) -> Self:
+        narrower = copy(self)
+        narrower._tests = [*self._tests, (name, _has(values, 0, 0))]
+        return narrower
 
     def __bool__(self) -> bool:
         return bool(self._tests)
 
     def __call__(self, rows: Indices) -> Mask:
+        if len(rows) < MANY_ROWS or self._sieve is None:
+            return self._test(rows)
+        passed = self._sieve(rows)
+        (left,) = passed.nonzero()
+        passed[left] = self._test(rows.take(left))
+        return passed
+
+    @cached_property
+    def _sieve(self) -> Callable[[Indices], Mask] | None:
+        """A narrow filter sends the ranking through many items, and the index rules out most."""
+        entries = self._entries
+        holders = [entries.terms.count(terms).sum() for _, terms in self._one_of]
+        if not holders or min(holders) > min(NARROW * entries.living, MOST_SIFTED):
+            return None
+        return entries.may_have(*self._one_of[int(np.argmin(holders))])
+
+    def _test(self, rows: Indices) -> Mask:
         passed = np.ones(len(rows), np.bool_)
         for name, test in self._tests:
             passed &= test(*self._entries.values_of(name, rows), len(rows))
@@ -114,13 +137,20 @@ class Matcher:
                 _require(name, held, _kind_of(value))
             return {encode(name, value) for value in values}
 
+        def needs_one_of(wanted: set[int]) -> None:
+            if are_terms(terms := np.fromiter(wanted, np.uint64)).all():
+                self._one_of.append((name, terms))
+
         if condition.any is not None:
             wanted = encoded(condition.any)
             self._tests.append((name, _has(wanted, 1, len(wanted))))
+            needs_one_of(wanted)
             self.required |= wanted if len(wanted) == 1 else set()
         if condition.all is not None:
             wanted = encoded(condition.all)
             self._tests.append((name, _has(wanted, len(wanted), len(wanted))))
+            if wanted:
+                needs_one_of(wanted)
             self.required |= wanted
         if condition.none is not None:
             self._tests.append((name, _has(encoded(condition.none), 0, 0)))

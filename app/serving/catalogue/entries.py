@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from itertools import accumulate
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
+from app.config.limits import MAX_CATEGORIES
 from app.core.items import Keys, Mask, keys_of
 from app.core.rows import Indices
 from app.db.catalogue_entries import CATEGORIES, PUBLISHED_AT
@@ -20,8 +21,8 @@ from app.serving.catalogue.values import NO_TEXT, Kind, are_terms, encode, kinds
 
 # The row of every item that has no entry.
 BLANK = 0
-# Likeness reads only this many values of an item, and its categories come first.
-VALUES_COMPARED = 64
+# Only this many values of an item give terms. Its categories come first, and so always do.
+VALUES_COMPARED = MAX_CATEGORIES
 # More than one filter can name.
 COLUMNS_KEPT = 24
 ROWS_A_STEP = 20_000
@@ -52,6 +53,9 @@ class Entries:
         self._row_of_item_key = Growing(np.zeros(0, np.int32))
         self._by_key = Postings()
         self.terms = TermIndex()
+        # The rows that are in `terms` so far, and those of them that have more values than it.
+        self._indexed = 1
+        self._long_rows = Growing(np.zeros(0, np.int64))
         self._columns: dict[int, _Column] = {}
         self._extending = threading.Lock()
 
@@ -150,6 +154,16 @@ class Entries:
         (kept,) = are_terms(values).nonzero()
         return values.take(kept), owners.take(kept)
 
+    def may_have(self, name: str, terms: Keys) -> Callable[[Indices], Mask]:
+        """A quick test, which every row that has one of these terms passes, and few others."""
+        indexed = self._indexed
+        passes = np.zeros(indexed + 1, np.bool_)
+        passes[indexed] = True
+        passes.put(self.terms.find(terms)[0], True, mode="clip")
+        if name != CATEGORIES:
+            passes.put(self._long_rows.data, True, mode="clip")
+        return lambda rows: passes.take(rows, mode="clip")
+
     def newest_first(self, rows: Indices) -> tuple[Any, Any]:
         """Keys for `lexsort`.
 
@@ -173,6 +187,9 @@ class Entries:
             self._count_uses(rows, 1)
             self._by_key.add(self.keys.data[rows], rows)
             self.terms.add(self, rows)
+            ends = self._value_ends.data
+            self._long_rows.append(rows[ends[rows + 1] - ends[rows] > VALUES_COMPARED])
+            self._indexed = self.rows
             self._row_of_item_key.pad(item_keys.max() + 1)
             self._retire(self._row_of_item_key.data[item_keys])
             self._row_of_item_key.data[item_keys] = rows

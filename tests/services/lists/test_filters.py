@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from app.services.lists import filters
 from tests.support.shop import ENTRY_OF, NEW, ROUTES, ids
 
 # A filter, and the numbers of the items that pass it.
@@ -22,8 +23,13 @@ FILTERS = [
 ]
 
 
+@pytest.mark.parametrize("many_rows", [1, 1000])
 @pytest.mark.parametrize(("path", "body"), ROUTES)
-def test_a_filtered_list_has_every_match_in_the_order_of_the_whole_list(shop, path, body):
+def test_a_filtered_list_has_every_match_in_the_order_of_the_whole_list(
+    shop, monkeypatch, path, body, many_rows
+):
+    monkeypatch.setattr(filters, "MANY_ROWS", many_rows)
+    monkeypatch.setattr(filters, "NARROW", 10)
     whole = ids(shop, path, body)
     for given, passes in FILTERS:
         wanted = [i for i in whole if i in ENTRY_OF and passes(int(i.split("-")[1]))]
@@ -41,6 +47,14 @@ def test_pages_neither_repeat_nor_skip_and_scores_never_rise(shop, path, body, a
     assert len({item["item_id"] for item in whole}) == len(whole) > 10
     scores = [item["score"] for item in whole]
     assert scores == sorted(scores, reverse=True)
+
+
+def test_a_filter_finds_the_last_of_an_items_many_values(trained, monkeypatch):
+    monkeypatch.setattr(filters, "MANY_ROWS", 1)
+    countries = [f"country-{number}" for number in range(300)]
+    trained.post("/v1/items", items=[{"item_id": "item-1", "attributes": {"country": countries}}])
+    asked = {"filter": {"country": {"any": countries[-1:]}}}
+    assert ids(trained, "/v1/trending", asked) == ["item-1"]
 
 
 def test_an_item_without_the_attribute_passes_only_none(shop):

@@ -29,6 +29,7 @@ def plot(path: Path, measured: Sequence[Measured]) -> None:
         axes.set(title=title, xlabel="million rows", xscale="log")
         axes.set_ylim(0, axes.get_ylim()[1] * 1.15)
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
         axes.spines[["top", "right"]].set_visible(False)
     if plain:
         figure.axes[0].legend(frameon=False, loc="lower left")

@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -89,11 +90,17 @@ class ForkedStack(Stack):
         return done
 
     def set_trap(self, number, **fields):
-        """The first process to log a line with these fields sends itself the signal."""
-        (self.folder / "sprung").unlink(missing_ok=True)
+        """The first process to log a line with these fields sends itself the signal.
+
+        With None only that thread stands still, until `release` or the next trap.
+        """
         draft = self.folder / "trap.partial"
         draft.write_text(json.dumps({"signal": number, "fields": fields}))
+        self.release()
         draft.rename(self.folder / "trap")
+
+    def release(self):
+        (self.folder / "sprung").unlink(missing_ok=True)
 
     def trapped(self):
         """The process that sprang the trap and its log line, or None so far."""
@@ -127,7 +134,11 @@ class _TrappedLog:
             (self._folder / "trap").unlink()
             self._stream.flush()
             (self._folder / "sprung").write_text(json.dumps({**line, "pid": os.getpid()}))
-            signal.raise_signal(trap["signal"])
+            if trap["signal"] is not None:
+                signal.raise_signal(trap["signal"])
+                return
+            while (self._folder / "sprung").exists():
+                time.sleep(0.02)
 
 
 def _launch(command, environment, folder, output, log):

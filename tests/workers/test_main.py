@@ -95,7 +95,7 @@ def test_sigterm_lets_the_running_job_end(tmp_path):
 
 
 def test_two_workers_share_the_stages_of_a_rebuild(tmp_path):
-    """At each stage one is frozen in the middle of a job, so the other must do the rest."""
+    """At each stage one is held up in the middle of a job, so the other must do the rest."""
     settings = {"log_level": "debug", "concurrency": 1, "lease_seconds": 120}
     with stack_in("production", tmp_path, ForkedStack, **settings) as stack:
         stack.run("import", write_pairs(tmp_path / "data.csv", synthetic_pairs()))
@@ -105,23 +105,20 @@ def test_two_workers_share_the_stages_of_a_rebuild(tmp_path):
             done = (line for line in log_lines(worker) if line["event"] == "job completed")
             return {line["shard"] for line in done if line["kind"] == kind} - {None}
 
-        def trap(kind):
-            stack.set_trap(signal.SIGSTOP, kind=kind, shard=0, stage="read", event="stage ended")
+        def hold_up(kind):
+            stack.set_trap(None, kind=kind, shard=0, stage="read", event="stage ended")
 
-        def freeze_one(kind, others):
-            frozen, _ = wait_until(stack.trapped, what=f"a {kind} job")
-            try:
-                (other,) = (worker for worker in workers if worker is not frozen)
-                wait_until(lambda: did(other, kind) == others)
-                if kind == "partition":
-                    trap("retrain")
-            finally:
-                frozen.send_signal(signal.SIGCONT)
+        def let_the_other_do(kind, shards):
+            held, _ = wait_until(stack.trapped, what=f"a {kind} job")
+            (other,) = (worker for worker in workers if worker is not held)
+            wait_until(lambda: did(other, kind) == shards)
 
-        trap("partition")
+        hold_up("partition")
         path = client.post("/v1/rebuilds", json={"shards": 24}).headers["location"]
-        freeze_one("partition", {12})
-        freeze_one("retrain", set(range(1, 24)))
+        let_the_other_do("partition", {12})
+        hold_up("retrain")
+        let_the_other_do("retrain", set(range(1, 24)))
+        stack.release()
         wait_until(lambda: client.get(path).json()["status"] == "completed")
         assert all(did(worker, kind) for worker in workers for kind in ("partition", "retrain"))
         assert stack.json("verify")["verdict"] == "equal"

@@ -14,6 +14,11 @@ from app.core.recipe import Recipe
 
 Indices = NDArray[np.int64]
 
+SPARSE_DENSITY = 0.01
+# A shard of few users is dense whatever the data, and shows sparse data by these two instead.
+SPARSE_USERS_AN_ITEM = 4
+SPARSE_ITEMS_A_USER = 20
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -85,6 +90,13 @@ class Rows:
     @property
     def interactions(self) -> int:
         return len(self.indices)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a low rank would miss so much that links are worth counting."""
+        users, items = len(self.user_ids), len(self.item_ids)
+        few = min(SPARSE_USERS_AN_ITEM * items, SPARSE_ITEMS_A_USER * users)
+        return self.interactions < max(SPARSE_DENSITY * users * items, few)
 
     @property
     def lengths(self) -> Indices:

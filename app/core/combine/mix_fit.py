@@ -7,7 +7,7 @@ import torch
 
 from app.core.arrays import Arrays
 from app.core.combine.mix_examples import Example, examples_of
-from app.core.combine.mixer import REPEATS, SEEN_PLACES, SHORTLISTS, Mixer
+from app.core.combine.mixer import REPEATS, SEEN_PLACES, Mixer
 from app.core.combine.regression import fit_coefficients
 from app.core.events import Floats
 from app.core.models.mix import PARTS
@@ -22,7 +22,11 @@ from app.core.recipe import Recipe
 from app.core.rows import Rows
 
 # For each situation.
-PRIOR_STRENGTHS = (5.0, 1.5, 5.0)
+PRIOR_STRENGTHS = (8.0, 1.5, 5.0)
+# With no order, the first half of a shortlist teaches as much as all of it.
+FITTED_PLACES = (100, 100, 200)
+# After a Newton step this small, the error is about its square.
+TOLERANCE = 0.05
 # With fewer repeats among the examples, a seen item is ranked like any other.
 FEWEST_REPEATS = 10
 
@@ -57,14 +61,16 @@ def _fit(
     own: Sequence[dict[str, OwnPairs]],
 ) -> torch.Tensor:
     """2 × features: the coefficients without seen items, and with them."""
-    prior, places = mixer.priors[situation], SHORTLISTS[situation]
+    prior, places = mixer.priors[situation], FITTED_PLACES[situation]
     repeats = sum(example.repeats for example in examples) >= FEWEST_REPEATS
     places += SEEN_PLACES * repeats
     features = np.zeros((len(examples), len(prior), places), np.float32)
     votes, available = np.zeros((2, len(examples), places), np.float32)
     for row, example in enumerate(examples):
         with reader.without(own[example.user], example.unmet):
-            items, described, *_ = mixer.shortlist(example.profile, situation, repeats, None)
+            items, described, *_ = mixer.shortlist(
+                example.profile, situation, FITTED_PLACES[situation], repeats
+            )
         features[row, :, : len(items)], available[row, : len(items)] = described, 1
         votes[row, : len(items)] = (items[:, None] == example.wanted) @ example.votes
 
@@ -78,6 +84,7 @@ def _fit(
             torch.from_numpy(allowed[found] > 0),
             prior,
             PRIOR_STRENGTHS[situation],
+            TOLERANCE,
         )
 
     unseen = fitted(available * (features[:, -len(REPEATS)] == 0))

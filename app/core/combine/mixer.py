@@ -19,7 +19,6 @@ from app.core.rows import Indices
 from app.core.scores import NO_ITEMS, Standing
 from app.core.selection import contenders
 
-SHORTLISTS = (200, 100, 200)
 # The latest seen items join the shortlist when they may be listed.
 SEEN_PLACES = 30
 # This many of the items that suit everyone are candidates, whatever the history.
@@ -30,9 +29,9 @@ STRONGEST_RATIO = 20
 USUAL_LENGTH = 16
 
 OWN = (
-    Feature("retrieval", (0, 0, 0), floor=0.05),
+    Feature("retrieval", (0.85, 0, 0), floor=0.05),
     Feature("log popularity", (0, 0.1, 0.55), relative=False),
-    Feature("log popularity by log length", (0, 0, 0), relative=False),
+    Feature("log popularity by log length", (-0.1, 0, 0), relative=False),
 )
 REPEATS = tuple(
     Feature(name, (0, 0, 0), relative=False)
@@ -81,7 +80,12 @@ class Mixer:
         return self._standings[weight]
 
     def shortlist(
-        self, profile: Profile, situation: Situation, include_seen: bool, penalty: Found | None
+        self,
+        profile: Profile,
+        situation: Situation,
+        places: int,
+        include_seen: bool,
+        penalty: Found | None = None,
     ) -> Shortlist:
         standing = self.standing(situation)
         with retrieving(self.catalogue) as retrieval:
@@ -89,7 +93,7 @@ class Mixer:
                 retrieval.add(penalty.items, -penalty.values)
             readings = [signal.read(profile, situation, retrieval) for signal in self.signals]
             found = Found(*retrieval.collect(standing.head[:STANDING_CANDIDATES]))
-            items, retrieved = self._best_unseen(found, standing, profile, situation, retrieval)
+            items, retrieved = self._best_unseen(found, standing, profile, places, retrieval)
             new = len(items)
             if include_seen:
                 latest = profile.places.argsort(kind="stable")[:SEEN_PLACES]
@@ -122,7 +126,7 @@ class Mixer:
         found: Found,
         standing: Standing,
         profile: Profile,
-        situation: Situation,
+        places: int,
         retrieval: Retrieval,
     ) -> Found:
         if len(found.items) == self.catalogue:
@@ -131,8 +135,8 @@ class Mixer:
         else:
             values = found.values + standing.values.take(found.items)
             values[retrieval.places(profile.seen, found.items) > 0] = SEEN
-        near = contenders(values[None], SHORTLISTS[situation])
-        near = near[np.lexsort((found.items[near], -values[near]))[: SHORTLISTS[situation]]]
+        near = contenders(values[None], places)
+        near = near[np.lexsort((found.items[near], -values[near]))[:places]]
         near = near[values[near] > SEEN]
         return Found(found.items[near], values[near])
 

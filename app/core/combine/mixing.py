@@ -22,6 +22,8 @@ from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.scores import NO_ITEMS, Scores, Standing
 
+# For each situation.
+SHORTLISTS = (200, 100, 200)
 # In log-odds, for the item that is most like a dislike. It is not learned: people go on to meet
 # items like those that they disliked, so the data would speak for them.
 DISLIKE_PENALTY = 3.0
@@ -44,7 +46,9 @@ class Mixing:
             return Scores.beside(self._for_strangers, penalty.items, -penalty.values)
         profile = self._as_read(profile)
         situation = _situation(profile, self._now)
-        shortlist = self._mixer.shortlist(profile, situation, include_seen, penalty)
+        shortlist = self._mixer.shortlist(
+            profile, situation, SHORTLISTS[situation], include_seen, penalty
+        )
         logits = np.add.reduce(
             self._coefficients[situation, int(include_seen)] * shortlist.features
         )

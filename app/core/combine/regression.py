@@ -12,17 +12,21 @@ def fit_coefficients(
     available: torch.Tensor,
     prior: torch.Tensor,
     strength: float = PRIOR_STRENGTH,
+    tolerance: float | None = None,
 ) -> torch.Tensor:
     """Maximise Σ chosen · log softmax(w · features) − strength ‖w − prior‖² / 2.
 
     `features` is users × features × places. `chosen` and `available` are users × places, and each
     user has an available place. The softmax runs over a user's available places, so it needs no
     intercept for how active the user is.
+
+    With a `tolerance` it works in single precision, and stops at a step that small.
     """
-    features, chosen, prior = features.double(), chosen.double(), prior.double()
+    precision = torch.float64 if tolerance is None else torch.float32
+    features, chosen, prior = (part.to(precision) for part in (features, chosen, prior))
     totals = chosen.sum(dim=1, keepdim=True)
     flat = features.transpose(0, 1).flatten(1)
-    penalty = strength * torch.eye(len(prior), dtype=torch.float64)
+    penalty = strength * torch.eye(len(prior), dtype=precision)
     coefficients = prior.clone()
     for _ in range(NEWTON_STEPS):
         logits = (coefficients @ flat).view_as(chosen).masked_fill(~available, -torch.inf)
@@ -34,4 +38,6 @@ def fit_coefficients(
         step = torch.linalg.solve(curvature, gradient)
         # A full Newton step can overshoot while far from the optimum.
         coefficients += step / step.abs().max().clamp(min=1)
+        if tolerance is not None and step.abs().max() < tolerance:
+            break
     return coefficients.float()

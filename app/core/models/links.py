@@ -9,10 +9,6 @@ import torch
 from app.core.models.base import Weights
 from app.core.rows import Indices, Rows
 
-SPARSE_DENSITY = 0.01
-# A shard of few users is dense whatever the data, and shows sparse data by these two instead.
-SPARSE_USERS_AN_ITEM = 4
-SPARSE_ITEMS_A_USER = 20
 WINDOWS = (256, 128, 64, 32, 16, 8)
 _STRENGTH_BITS = 16
 _STRENGTH_UNIT = 1024
@@ -63,13 +59,8 @@ def ranges(starts: Indices, lengths: Indices) -> Indices:
 
 def _window(rows: Rows, budget: int) -> int:
     """The widest window that fits the budget, or 0 for no links."""
-    if not is_sparse(len(rows.user_ids), len(rows.item_ids), rows.interactions):
+    if not rows.is_sparse:
         return 0
     lengths = rows.lengths
     fitting = (w for w in WINDOWS if 0 < (lengths * np.minimum(lengths - 1, w)).sum() <= budget)
     return next(fitting, 0)
-
-
-def is_sparse(users: int, items: int, interactions: int) -> bool:
-    few = min(SPARSE_USERS_AN_ITEM * items, SPARSE_ITEMS_A_USER * users)
-    return interactions < max(SPARSE_DENSITY * users * items, few)

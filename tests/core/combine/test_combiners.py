@@ -14,7 +14,7 @@ import torch
 
 from app.artifacts.model_file import arrays_of
 from app.core.arrays import digest_arrays
-from app.core.combine import COMBINERS, fit_combiner, mixer
+from app.core.combine import COMBINERS, fit_combiner, mixer, mixing
 from app.core.combine.over_ensemble import OverEnsemble
 from app.core.ensemble import Ensemble
 from app.core.indexing import index_and_fit, shard_of_sub_model
@@ -118,7 +118,7 @@ def test_a_large_catalogue_is_ranked_from_candidates_as_it_is_in_whole(monkeypat
     queries.append(replace(queries[0], types=["dislike", *[None] * len(queries[0].history[1:])]))
     rankings = []
     # Few enough for the parts to fill.
-    monkeypatch.setattr(mixer, "SHORTLISTS", (30, 30, 30))
+    monkeypatch.setattr(mixing, "SHORTLISTS", (30, 30, 30))
     monkeypatch.setattr(mixer, "STANDING_CANDIDATES", 40)
     for cost in (0, len(ROWS.item_ids)):
         monkeypatch.setattr(retrieval, "_COST_OF_PICKING", cost)

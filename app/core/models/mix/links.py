@@ -4,7 +4,7 @@ import numpy as np
 
 from app.core.arrays import Array, Arrays
 from app.core.events import Floats
-from app.core.models.links import is_sparse, ranges
+from app.core.models.links import ranges
 from app.core.models.mix.pair_sums import PairSums, in_units
 from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
 from app.core.models.mix.reader import Pairs, Reader
@@ -35,21 +35,18 @@ class Links(PairSums):
     name = NAME
     repeats = False
     features = (
-        Feature("of the whole history", (0.6, 0.2, 0.4), floor=0.05),
+        Feature("of the whole history", (0.3, 0.2, 0.4), floor=0.05),
         Feature("of the last few", (0, 0.1, 0), floor=0.05),
-        Feature("shared", (0.8, 0.3, 0.5), floor=0.05),
-        Feature("by users", (0.1, 0, 0.1), floor=0.05),
-        Feature("squared cosine", (0, 0, 0), floor=0.05),
-        Feature("linked items", (0, 0, 0), floor=0.05),
-        Feature("beyond one user", (0, 0, 0), floor=0.05),
+        Feature("shared", (0.65, 0.3, 0.5), floor=0.05),
+        Feature("by users", (-0.45, 0, 0.1), floor=0.05),
+        Feature("squared cosine", (0.35, 0, 0), floor=0.05),
+        Feature("linked items", (0.25, 0, 0), floor=0.05),
+        Feature("beyond one user", (0.2, 0, 0), floor=0.05),
         Feature("second hop", (0, 0.5, 0), floor=0.05),
     )
 
     def count(self, shard: Counted, recipe: Recipe) -> Arrays:
-        rows = shard.events.rows
-        if not is_sparse(len(rows.user_ids), len(rows.item_ids), rows.interactions):
-            return {}
-        return super().count(shard, recipe)
+        return super().count(shard, recipe) if shard.events.rows.is_sparse else {}
 
     def events(self, shard: Counted) -> Counted:
         """A pair is held out only if all of its events are."""

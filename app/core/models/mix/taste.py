@@ -34,12 +34,12 @@ _POOL_BITS = 10
 
 class Taste:
     features = (
-        Feature("ridge", (0.7, 0.8, 0.35), floor=0.2),
+        Feature("ridge", (0.35, 0.8, 0.35), floor=0.2),
         Feature("ridge of the last few", (0, 0.2, 0), floor=0.2),
         Feature("likeness", (0.3, 0, 0), floor=0.05),
-        Feature("ridge in 12 dimensions", (0.35, 0, 0.35), floor=0.2),
-        Feature("ridge in 36 dimensions", (0.55, 0, 0.15), floor=0.2),
-        Feature("cosine", (0.6, 0.4, 0)),
+        Feature("ridge in 12 dimensions", (0, 0, 0.35), floor=0.2),
+        Feature("ridge in 36 dimensions", (0.35, 0, 0.15), floor=0.2),
+        Feature("cosine", (0.45, 0.4, 0)),
         Feature("cosine of the last few", (0, 0.2, 0)),
     )
 

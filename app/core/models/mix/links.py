@@ -13,6 +13,7 @@ from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
+from app.core.selection import best_columns
 
 NAME = "link"
 UNIT = 512
@@ -131,7 +132,7 @@ class _Signal:
         """A visit of a few clicks has few links, so its best targets lend theirs."""
         reached, strengths = retrieval.totals_of(first.targets, scores)
         strengths *= self._damping[reached] * (retrieval.places(profile.seen, reached) == 0)
-        best = (-strengths).argsort(kind="stable")[:HOP_SOURCES]
+        best = best_columns(strengths[None], HOP_SOURCES)[0]
         pairs = self._reader.pairs(NAME, reached[best])
         weights = strengths[best] * self._damping[reached[best]]
         scores = pairs.of_sources(weights) * pairs.strengths * self._damping.take(pairs.targets)

@@ -70,8 +70,12 @@ class Segment:
     def row(self, name: str, item: int) -> Row | None:
         if (table := self.tables.get(name)) is None:
             return None
-        span = slice(table.offsets.item(item), table.offsets.item(item + 1))
-        return table.targets[span], *[column[span] for column in table.sums]
+        offsets, targets, sums = table
+        span = slice(offsets.item(item), offsets.item(item + 1))
+        # Spelt out, because every request comes here for each item that it reads.
+        if len(sums) == 1:
+            return targets[span], sums[0][span]
+        return targets[span], sums[0][span], sums[1][span]
 
 
 def segment_starts(keys: Keys) -> Indices:

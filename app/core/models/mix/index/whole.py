@@ -109,19 +109,12 @@ class Index:
         self, name: str, positions: Indices, dtype: type[np.generic]
     ) -> tuple[Indices, Indices, list[Array]]:
         """These items' rows end to end: their lengths, their targets' positions, and their sums."""
-        slots: list[Array] = [NO_ENTRIES]
-        sums: list[list[Array]] = [[NO_ENTRIES] for _ in range(self.tables[name])]
-        for number, item in self._places(positions):
-            if (table := self.segments[number].tables.get(name)) is None:
-                slots.append(NO_ENTRIES)
-                continue
-            span = slice(*table.offsets[item : item + 2].tolist())
-            slots.append(table.targets[span])
-            for pieces, column in zip(sums, table.sums, strict=True):
-                pieces.append(column[span])
+        nothing = (NO_ENTRIES,) * (1 + self.tables[name])
+        rows = [self.segments[n].row(name, item) or nothing for n, item in self._places(positions)]
+        slots, *sums = zip(nothing, *rows, strict=True)
         lengths = np.fromiter(map(len, slots), np.int64, len(slots))[1:]
-        targets = self.numbering.position_of.take(np.concatenate(slots, dtype=np.int64))
-        return lengths, targets, [np.concatenate(c, dtype=dtype, casting="unsafe") for c in sums]
+        targets = self.numbering.position_of.take(np.concatenate(slots))
+        return lengths, targets, [np.concatenate(c).astype(dtype) for c in sums]
 
     @cached_property
     def starts(self) -> Indices:

@@ -39,13 +39,13 @@ def users_a_second(name: str, options: argparse.Namespace) -> tuple[float, ...]:
     with imported(dataset, options.mode, options.work) as (stack, _):
         service = Service(stack, dataset, options.model)
         service.train()
-        rounds = []
+        rounds, users = [], len(dataset.shuffled_users())
         for _ in range(options.rounds):
             asked = service.users_to_ask_for()
             route = load.requests_a_second(service.port, asked, HTTP_SECONDS)
-            alone, _ = _rates(stack, len(asked), "--processes", 1)
-            rounds.append((route, alone, *_rates(stack, len(asked))))
-    return len(asked), *map(median, zip(*rounds, strict=True))
+            alone, _ = _rates(stack, users, "--processes", 1)
+            rounds.append((route, alone, *_rates(stack, users)))
+    return users, *map(median, zip(*rounds, strict=True))
 
 
 def _rates(stack: Stack, users: int, *flags: object) -> tuple[float, float]:

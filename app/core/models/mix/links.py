@@ -18,7 +18,7 @@ from app.core.selection import best_columns
 NAME = "link"
 UNIT = 512
 # An item links to its nearest in the history. With no order, those are a random choice.
-WINDOW = 64
+WINDOW = 128
 WINDOW_IN_ORDER = 16
 # The latest items are read, and of equally late ones the rarest, which say the most.
 ITEMS_READ = 100

@@ -41,6 +41,7 @@ class Taste:
         Feature("ridge in 36 dimensions", (0.35, 0, 0.15), floor=0.2),
         Feature("cosine", (0.45, 0.4, 0)),
         Feature("cosine of the last few", (0, 0.2, 0)),
+        Feature("too rare for a vector", (0.5, 0, 0), relative=False),
     )
 
     def count(self, shard: Counted, recipe: Recipe) -> Arrays:
@@ -126,7 +127,8 @@ class _Signal:
             rows = placed.rows_of(items)
             ridge = views @ pool.vectors.take(rows, axis=0).T
             ridge[2] *= pool.inverse_shrunk_lengths[rows]
-            return np.concatenate([ridge, ridge[:2] * pool.inverse_lengths[rows]])
+            inverse_lengths = pool.inverse_lengths[rows]
+            return np.concatenate([ridge, ridge[:2] * inverse_lengths, inverse_lengths[None] == 0])
 
         return describe
 

@@ -21,8 +21,8 @@ MOST_PROBED_SHARDS = 32
 RECENT_USERS_A_PROBE = 2
 # The logistic combiner has a handful of coefficients, and an erasure waits while its rows are read.
 LOGISTIC_INTERACTIONS_IN_ALL = 24_000
-# In sparse data, each item of a probe also has its links read.
-COST_OF_LINKS = 2
+# A probe costs `mix` more where it also has links or transitions to read.
+COST_OF_PAIRS = 2
 # Held-out interactions are lost to training, which a small data set cannot afford.
 USERS_A_PROBE = 8
 HELD_OUT_SHARE = 0.2
@@ -60,11 +60,14 @@ def probe_users(rows: Rows, recipe: Recipe) -> Indices:
         ranked = ranked[last_days >= np.sort(last_days)[-RECENT_USERS_A_PROBE * wanted]]
     chosen = ranked[:wanted]
     if recipe.combiner == "logistic":
-        lengths = rows.lengths[chosen] * (
-            COST_OF_LINKS if recipe.is_indexed and rows.is_sparse else 1
-        )
+        has_pairs = recipe.is_indexed and (rows.is_sparse or _has_times(rows))
+        lengths = rows.lengths[chosen] * (COST_OF_PAIRS if has_pairs else 1)
         chosen = chosen[lengths.cumsum() - lengths < LOGISTIC_INTERACTIONS_IN_ALL / probed]
     return np.sort(chosen)
+
+
+def _has_times(rows: Rows) -> bool:
+    return rows.events is not None and bool(rows.events.stamps.max() >> FLAG_BITS > UNORDERED)
 
 
 def _last_days(rows: Rows) -> Indices:

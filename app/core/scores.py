@@ -49,13 +49,13 @@ class Standing:
 class Scores(NamedTuple):
     """`values` are those of `items`, which are distinct.
 
-    The other items follow them with the scores that `then` gives, or are among them with those in
-    `rest`. `shift` is added once they are in order, which its rounding might change.
+    The other items either follow them, with the scores that `then` gives to those admitted, or lie
+    among them with those in `rest`. `shift` is added after sorting, as its rounding makes ties.
     """
 
     items: Indices
     values: Floats
-    then: "Callable[[], Scores] | None" = None
+    then: "Callable[[Admits], Scores] | None" = None
     rest: Standing | None = None
     shift: float = 0
 
@@ -74,7 +74,11 @@ class Scores(NamedTuple):
         items, values = self.items[kept], self.values[kept]
         others = wanted[~among(wanted, items, catalogue)]
         if then := self.then:
-            return Scores(items, values, lambda: then().only(others, catalogue))
+            return Scores(
+                items,
+                values,
+                lambda admits: then(_within(admits, others, catalogue)).only(others, catalogue),
+            )
         if self.rest:
             items = np.concatenate([items, others])
             values = np.concatenate([values, self.rest.values[others]])
@@ -98,7 +102,7 @@ class Scores(NamedTuple):
             def admits_others(others: Indices) -> Mask:
                 return admits(others) & ~among(others, self.items, len(counts))
 
-            behind = self.then().best(count - len(items), admits_others, counts)
+            behind = self.then(admits).best(count - len(items), admits_others, counts)
             return np.concatenate([items, behind[0]]), np.concatenate([values, behind[1]])
         return items, values
 
@@ -112,3 +116,7 @@ class Scores(NamedTuple):
             if not (lacking := lacking - len(found[-1])):
                 break
         return np.concatenate(found)
+
+
+def _within(admits: Admits, wanted: Indices, catalogue: int) -> Admits:
+    return lambda items: admits(items) & among(items, wanted, catalogue)

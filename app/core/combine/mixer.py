@@ -1,6 +1,5 @@
 """For `mix`: the parts pick a shortlist for a profile, and describe each of its items."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from app.core.models.mix import PARTS, trend
 from app.core.models.mix.index.pool import TINY
 from app.core.models.mix.part import Counted, Feature, Situation
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Retrieval, retrieving
+from app.core.models.mix.retrieval import Deeper, Retrieval, retrieving
 from app.core.profile import Profile, profile_of
 from app.core.rows import Indices
 from app.core.scores import NO_ITEMS, Standing
@@ -29,8 +28,8 @@ STRONGEST_RATIO = 20
 USUAL_LENGTH = 16
 
 OWN = (
-    Feature("retrieval", (0.85, 0, 0), floor=0.05),
-    Feature("log popularity", (0, 0.1, 0.55), relative=False),
+    Feature("retrieval", (0.85, 0, 0.7), floor=0.05),
+    Feature("log popularity", (0, 0.1, 0.2), relative=False),
     Feature("log popularity by log length", (-0.1, 0, 0), relative=False),
 )
 REPEATS = tuple(
@@ -53,7 +52,7 @@ class Shortlist(NamedTuple):
     features: Floats
     # Every item that the parts spoke for or against.
     candidates: Found
-    deeper: list[Callable[[Retrieval], None]]
+    deeper: list[Deeper]
 
 
 class Mixer:

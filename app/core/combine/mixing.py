@@ -1,7 +1,7 @@
 """The logistic combiner of `mix`, served: the features of a shortlist order it."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from app.core.models.mix.trend import now_in
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
-from app.core.scores import NO_ITEMS, Scores, Standing
+from app.core.scores import NO_ITEMS, Admits, Scores, Standing
 
 # For each situation.
 SHORTLISTS = (200, 100, 200)
@@ -38,7 +38,7 @@ class Mixing:
         self._knows_order = transitions.NAME in index.tables
 
     def personal(self, profile: Profile, shard: int | None, include_seen: bool) -> Scores:
-        """Between 0 and 1 on the shortlist. The rest follow, from 0 down, by retrieval."""
+        """Between 0 and 1 on the shortlist. The rest follow, below 0, by retrieval."""
         penalty = self._mixer.likeness_to_dislikes(profile) if len(profile.disliked) else None
         if not len(profile.items):
             if penalty is None:
@@ -55,7 +55,7 @@ class Mixing:
         if penalty:
             logits -= DISLIKE_PENALTY * self._values_of(penalty, shortlist.items)
         scores = squashed(logits) if len(logits) else logits
-        return Scores(shortlist.items, scores, then=lambda: self._behind(shortlist, situation))
+        return Scores(shortlist.items, scores, then=partial(self._behind, shortlist, situation))
 
     def trending(self) -> Scores:
         return Scores.beside(self._for_strangers, NO_ITEMS, np.zeros(0, np.float32))
@@ -93,15 +93,16 @@ class Mixing:
         with retrieving(len(self.items)) as retrieval:
             return np.append(np.float32(0), found.values)[retrieval.places(found.items, items)]
 
-    def _behind(self, shortlist: Shortlist, situation: Situation) -> Scores:
-        standing = self._mixer.standing(situation)
+    def _behind(self, shortlist: Shortlist, situation: Situation, admits: Admits) -> Scores:
+        standing, (items, values) = self._mixer.standing(situation), shortlist.candidates
+        ceiling = float(values.max(initial=0) + standing.values[standing.head[0]])
         with retrieving(len(self.items)) as retrieval:
-            retrieval.add(*shortlist.candidates)
-            for add in shortlist.deeper:
-                add(retrieval)
+            (kept,) = admits(items).nonzero()
+            retrieval.add(items.take(kept), values.take(kept))
+            for deeper in shortlist.deeper:
+                retrieval.add(*deeper(admits))
             items, values = retrieval.collect(NO_ITEMS)
-        highest = float(values.max(initial=0) + standing.values[standing.head[0]])
-        return Scores.beside(standing, items, values, -highest)
+        return Scores.beside(standing, items, values.clip(max=ceiling), -2 * ceiling)
 
 
 def _situation(profile: Profile, now: int | None) -> Situation:

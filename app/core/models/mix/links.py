@@ -39,7 +39,7 @@ class Links(PairSums):
         Feature("of the whole history", (0.3, 0.2, 0.4), floor=0.05),
         Feature("of the last few", (0, 0.1, 0), floor=0.05),
         Feature("shared", (0.65, 0.3, 0.5), floor=0.05),
-        Feature("by users", (-0.45, 0, 0.1), floor=0.05),
+        Feature("by users", (-0.45, -0.6, 0.1), floor=0.05),
         Feature("squared cosine", (0.35, 0, 0), floor=0.05),
         Feature("linked items", (0.25, 0, 0), floor=0.05),
         Feature("beyond one user", (0.2, 0, 0), floor=0.05),

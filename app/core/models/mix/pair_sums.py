@@ -19,7 +19,7 @@ from app.core.recipe import Recipe
 from app.core.rows import Indices
 
 # Few enough to stay in the processor's cache.
-PAIRS_AT_ONCE = 131_072
+PAIRS_AT_ONCE = 65_536
 
 
 class PairSums(ABC):

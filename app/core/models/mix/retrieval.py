@@ -10,6 +10,7 @@ import numpy as np
 from app.core.events import Floats
 from app.core.models.mix.index.pool import TINY
 from app.core.rows import Indices
+from app.core.scores import Admits
 
 # Picking an item out costs about this many times as much as passing over it.
 _COST_OF_PICKING = 3
@@ -25,6 +26,9 @@ class _Scratch(NamedTuple):
 
 _idle = threading.local()
 
+# Gives further items among those that are admitted, and what they gain.
+Deeper = Callable[[Admits], tuple[Indices, Floats]]
+
 
 class Retrieval:
     def __init__(self, scratch: _Scratch, items: int) -> None:
@@ -33,7 +37,7 @@ class Retrieval:
         self._touched: dict[int, Indices] = {}
         self._touched_all = False
         # What is worth adding only for a list that reaches past the shortlist.
-        self.deeper: list[Callable[[Retrieval], None]] = []
+        self.deeper: list[Deeper] = []
 
     def add(self, items: Indices, values: Floats) -> None:
         """An item that is named twice has the same value both times, and gains it once."""

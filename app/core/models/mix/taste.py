@@ -1,6 +1,6 @@
 """The low-rank Gram matrix of `svd`, which carries dense data."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from app.core.models.svd import RANK_IN_ALL, Svd
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
+from app.core.scores import Admits
 
 WIDE_RANK_IN_ALL = 1280
 # The rank is shared out among a group's shards, which are about this many at most.
@@ -34,13 +35,13 @@ _POOL_BITS = 10
 
 class Taste:
     features = (
-        Feature("ridge", (0.35, 0.8, 0.35), floor=0.2),
+        Feature("ridge", (0.35, 0.8, 0.15), floor=0.2),
         Feature("ridge of the last few", (0, 0.2, 0), floor=0.2),
-        Feature("likeness", (0.3, 0, 0), floor=0.05),
-        Feature("ridge in 12 dimensions", (0, 0, 0.35), floor=0.2),
-        Feature("ridge in 36 dimensions", (0.35, 0, 0.15), floor=0.2),
-        Feature("cosine", (0.45, 0.4, 0)),
-        Feature("cosine of the last few", (0, 0.2, 0)),
+        Feature("likeness", (0.3, 0, -0.25), floor=0.05),
+        Feature("ridge in 12 dimensions", (0, -0.2, 0.45), floor=0.2),
+        Feature("ridge in 36 dimensions", (0.35, 0, 0.1), floor=0.2),
+        Feature("cosine", (0.45, 0.4, 0.1)),
+        Feature("cosine of the last few", (0, 0.2, 0.3)),
         Feature("too rare for a vector", (0.5, 0, 0), relative=False),
     )
 
@@ -87,6 +88,12 @@ class _Placed:
             return self.pool.rows_of(self._keys[items])
         return self._row_of.take(items)
 
+    def beyond_sought(self, taste: Floats, admits: Admits) -> tuple[Indices, Floats]:
+        rows = admits(self.positions[ITEMS_SOUGHT:]).nonzero()[0] + ITEMS_SOUGHT
+        # Not a matrix product, whose bits would depend on which other rows are admitted.
+        scores = np.einsum("id,d->i", self.pool.vectors[rows, : len(taste)], taste)
+        return self.positions[rows], scores
+
     @cached_property
     def in_use(self) -> Floats:
         """The dimensions of each of five views of a history."""
@@ -118,10 +125,7 @@ class _Signal:
         unseen[np.minimum(seen, len(found))] = 0
         if (best := unseen[:-1].max()) > TINY:
             retrieval.add(placed.sought, found / best)
-            others, vectors = placed.positions[ITEMS_SOUGHT:], pool.vectors[ITEMS_SOUGHT:-1]
-            retrieval.deeper.append(
-                lambda r: r.add(others, vectors[:, : len(taste)] @ taste / best)
-            )
+            retrieval.deeper.append(partial(placed.beyond_sought, taste / best))
 
         def describe(items: Indices) -> Floats:
             rows = placed.rows_of(items)

@@ -29,6 +29,7 @@ from app.core.rows import Indices
 
 # With no order to go by, taste carries the ranking, and is worth more dimensions.
 WIDE_DIMENSIONS = 144
+NARROW_SEARCHED_CELLS = 1_000_000
 # One pool serves everyone if the mean group's items have this share of all rows.
 SHARED_ROWS = 0.75
 NO_POOL = Pool.read(
@@ -110,7 +111,8 @@ def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diag
         return found
 
     widths = [factor.vectors.shape[1] for factor in factors]
-    searched = min(max(SEARCHED_CELLS // sum(widths), MIN_SEARCHED_ITEMS), len(chosen))
+    cells = SEARCHED_CELLS if dimensions > DIMENSIONS else NARROW_SEARCHED_CELLS
+    searched = min(max(cells // sum(widths), MIN_SEARCHED_ITEMS), len(chosen))
     head, of_head = torch.zeros(searched, sum(widths)), members(searched)
     for columns, (rows, vectors) in zip(head.split(widths, dim=1), of_head, strict=True):
         columns.index_copy_(0, rows, vectors)

@@ -30,9 +30,9 @@ class Transitions(PairSums):
     repeats = True
     features = (
         Feature("after the last", (0, 0.5, 0), floor=0.05),
-        Feature("after the last few", (0, 0, 0), floor=0.05),
-        Feature("agreed by the last few", (0, 1.0, 0), floor=0.05),
-        Feature("agreed by the last many", (0, 0.3, 0.1), floor=0.05),
+        Feature("after the last few", (0, -0.3, -0.15), floor=0.05),
+        Feature("agreed by the last few", (0, 1.3, 0), floor=0.05),
+        Feature("agreed by the last many", (0, 0.3, 0.2), floor=0.05),
     )
 
     def events(self, shard: Counted) -> Counted:

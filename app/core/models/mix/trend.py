@@ -40,8 +40,8 @@ class Trend:
     """The features are logarithms of an item's share now over its share of all time."""
 
     features = (
-        Feature("of two weeks", (0, 0.4, 1.7), relative=False),
-        Feature("of two months", (0, 0.2, 0.5), relative=False),
+        Feature("of two weeks", (0, 0.4, 1.6), relative=False),
+        Feature("of two months", (0, 0.2, -0.6), relative=False),
     )
 
     def count(self, shard: Counted, recipe: Recipe) -> Arrays:

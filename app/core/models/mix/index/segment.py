@@ -49,18 +49,23 @@ class Segment:
     def read(
         cls, arrays: Arrays, digest: bytes, names: Collection[str], numbering: Numbering
     ) -> Self:
-        tables = {
-            name: table._replace(targets=numbering.slot_of.take(numbering.find(table.targets)))
-            for name in names
-            if (table := table_in(arrays, name))
-        }
+        is_lone, tables = len(numbering.keys) <= ITEMS_OF_A_LONE_SEGMENT, {}
+        for name in names:
+            if table := table_in(arrays, name):
+                targets = table.targets if is_lone else numbering.find(table.targets)
+                tables[name] = table._replace(targets=numbering.slot_of.take(targets))
         return cls(arrays["keys"], arrays["item_ids"], arrays["sums"], tables, digest)
 
     def stored(self, numbering: Numbering) -> Arrays:
-        """A file names targets by key, so that it stays right when other items come and go."""
+        """Targets go by key, so that the file stays right when other segments' items change.
+
+        A lone segment names them by position, in a quarter of the bytes.
+        """
+        is_lone = len(numbering.keys) <= ITEMS_OF_A_LONE_SEGMENT
+        names = narrowest(numbering.position_of.clip(min=0)) if is_lone else numbering.key_of
         arrays = {"keys": self.keys, "item_ids": self.encoded_ids, "sums": self.sums}
         for name, table in self.tables.items():
-            arrays |= table._replace(targets=numbering.key_of.take(table.targets)).stored(name)
+            arrays |= table._replace(targets=names.take(table.targets)).stored(name)
         return arrays
 
     @cached_property

@@ -67,29 +67,31 @@ def summed(
         totals = [np.bincount(cells, column).take(found).astype(np.int64) for column in columns]
         return found, totals, occurrences.take(found)
     widths = [int(column.max()).bit_length() for column in columns]
-    if few_runs or greatest.bit_length() + sum(widths) > PACKABLE_BITS:
+    bits = greatest.bit_length() + sum(widths)
+    if few_runs or bits > PACKABLE_BITS:
         order = cells.argsort(kind="stable" if few_runs else None)
         cells, columns = cells.take(order), [column.take(order) for column in columns]
     else:
-        cells, columns = _sorted_in_one(cells, columns, widths)
+        cells, columns = _sorted_in_one(cells, columns, widths, bits)
     (lasts,) = np.append(cells[1:] != cells[:-1], True).nonzero()
     totals = [_steps(column.cumsum(dtype=np.int64).take(lasts), 0) for column in columns]
-    return cells.take(lasts), totals, _steps(lasts, -1)
+    return cells.take(lasts).astype(np.int64, copy=False), totals, _steps(lasts, -1)
 
 
 def _sorted_in_one(
-    cells: Indices, columns: Sequence[Array], widths: list[int]
-) -> tuple[Indices, list[Array]]:
+    cells: Indices, columns: Sequence[Array], widths: list[int], bits: int
+) -> tuple[Array, list[Array]]:
     """The columns ride in the low bits: a plain sort is several times faster than argsort."""
+    packed = cells.astype(np.uint32) if bits <= 32 else cells
     for column, width in zip(columns, widths, strict=True):
-        cells <<= width
-        np.bitwise_or(cells, column, out=cells, dtype=np.int64, casting="unsafe")
-    cells.sort()
+        packed <<= width
+        np.bitwise_or(packed, column, out=packed, dtype=packed.dtype, casting="unsafe")
+    packed.sort()
     unpacked: list[Array] = []
     for width in reversed(widths):
-        unpacked.insert(0, cells & (2**width - 1))
-        cells >>= width
-    return cells, unpacked
+        unpacked.insert(0, packed & (2**width - 1))
+        packed >>= width
+    return packed, unpacked
 
 
 def _steps(numbers: Indices, start: int) -> Indices:

@@ -1,6 +1,7 @@
 """For `mix`: the parts pick a shortlist for a profile, and describe each of its items."""
 
 from functools import cached_property
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -64,8 +65,9 @@ class Mixer:
         learned = [f for name, signal in signals.items() if signal for f in PARTS[name].features]
         features = [*learned, *OWN, *REPEATS]
         self.priors = torch.tensor([feature.priors for feature in features]).T.float()
-        self._relative = np.array([[feature.relative] for feature in features])
-        self._lowest = np.where(self._relative, -1, -STRONGEST_RATIO).astype(np.float32)
+        self._absolute = np.flatnonzero([not feature.relative for feature in features])
+        lowest = [[0 if f.floor else -1 if f.relative else -STRONGEST_RATIO] for f in features]
+        self._lowest = np.array(lowest, np.float32)
         self._logged = np.flatnonzero([feature.floor is not None for feature in features])
         self._floors = np.array([[f.floor] for f in features if f.floor], np.float32).reshape(-1, 1)
         self._standings: dict[float, Standing] = {}
@@ -103,7 +105,7 @@ class Mixer:
         self._scale(features, new)
         own = features[-len(own) :]
         own[1] = -2 * np.log(self._reader.damping[items])
-        own[2] = own[1] * np.log(len(profile.items) / USUAL_LENGTH)
+        own[2] = own[1] * log(len(profile.items) / USUAL_LENGTH)
         if include_seen:
             own[-len(REPEATS) : -1, new:] = np.exp(-REPEAT_RATES * profile.places[latest])
             own[-1, new:] = np.log(profile.repeats[latest])
@@ -135,9 +137,11 @@ class Mixer:
             values = found.values + standing.values.take(found.items)
             values[retrieval.places(profile.seen, found.items) > 0] = SEEN
         near = contenders(values[None], places)
-        near = near[np.lexsort((found.items[near], -values[near]))[:places]]
-        near = near[values[near] > SEEN]
-        return Found(found.items[near], values[near])
+        items, values = found.items.take(near), values.take(near)
+        best = np.lexsort((items, -values))[:places]
+        if values.item(best[-1]) <= SEEN:
+            best = best[values[best] > SEEN]
+        return Found(items.take(best), values.take(best))
 
     @cached_property
     def _tie_break(self) -> Floats:
@@ -145,8 +149,10 @@ class Mixer:
         return np.asarray(log_counts * (POPULARITY_RETRIEVAL_WEIGHT / log_counts.max()))
 
     def _scale(self, features: Floats, new: int) -> None:
-        best = features[:, :new].max(axis=1, keepdims=True, initial=0)
-        features *= np.where(self._relative, (best > TINY) / np.maximum(best, TINY), 1)
+        best = np.maximum.reduce(features[:, :new], axis=1, keepdims=True, initial=0)
+        best[best <= TINY] = np.inf
+        best[self._absolute] = 1
+        features /= best
         np.minimum(features, STRONGEST_RATIO, out=features)
         np.maximum(features, self._lowest, out=features)
-        features[self._logged] = np.log(np.maximum(features[self._logged], 0) + self._floors)
+        features[self._logged] = np.log(features[self._logged] + self._floors)

@@ -33,7 +33,7 @@ class Mixing:
     def __init__(self, index: Index, root: Arrays, recipe: Recipe) -> None:
         self.items = index
         self._mixer = Mixer(Reader(index, recipe), None)
-        self._coefficients = root["coefficients"][..., None]
+        self._coefficients = root["coefficients"]
         self._now = now_in(index)
         self._knows_order = transitions.NAME in index.tables
 
@@ -49,9 +49,7 @@ class Mixing:
         shortlist = self._mixer.shortlist(
             profile, situation, SHORTLISTS[situation], include_seen, penalty
         )
-        logits = np.add.reduce(
-            self._coefficients[situation, int(include_seen)] * shortlist.features
-        )
+        logits = self._coefficients[situation, int(include_seen)] @ shortlist.features
         if penalty:
             logits -= DISLIKE_PENALTY * self._values_of(penalty, shortlist.items)
         scores = squashed(logits) if len(logits) else logits

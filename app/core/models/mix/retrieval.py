@@ -1,9 +1,8 @@
 """Adding up what speaks for items, at a cost that follows the candidates and not the catalogue."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -32,12 +31,25 @@ Deeper = Callable[[Admits], tuple[Indices, Floats]]
 
 class Retrieval:
     def __init__(self, scratch: _Scratch, items: int) -> None:
+        self._scratch = scratch
         self._sums, self._totals = scratch.sums[:items], scratch.totals[:items]
         self._places = scratch.places[:items]
         self._touched: dict[int, Indices] = {}
         self._touched_all = False
         # What is worth adding only for a list that reaches past the shortlist.
         self.deeper: list[Deeper] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        # After an error, the scratch arrays may not be all zeros.
+        if error is None:
+            _idle.scratch = self._scratch
+
+    def add_to_all(self, values: Floats) -> None:
+        self._sums += values
+        self._touched_all = True
 
     def add(self, items: Indices, values: Floats) -> None:
         """An item that is named twice has the same value both times, and gains it once."""
@@ -50,10 +62,9 @@ class Retrieval:
         np.add.at(totals, targets, scores)
         totals[seen] = 0
         if _COST_OF_PICKING * len(targets) > len(totals):
-            totals *= weight / max(float(totals.max()), TINY)
-            self._sums += totals
+            totals *= weight / max(totals.item(totals.argmax()), TINY)
+            self.add_to_all(totals)
             totals.fill(0)
-            self._touched_all = True
         else:
             sums = totals.take(targets)
             totals[targets] = 0
@@ -97,12 +108,10 @@ class Retrieval:
         return distinct
 
 
-@contextmanager
-def retrieving(items: int) -> Iterator[Retrieval]:
-    """The block must collect what it adds. After an error, the scratch arrays are given up."""
+def retrieving(items: int) -> Retrieval:
+    """For a `with` block, which must collect what it adds."""
     scratch: _Scratch | None = vars(_idle).pop("scratch", None)
     if scratch is None or len(scratch.sums) < items:
         room = items + items // 8
         scratch = _Scratch(np.zeros(room, "f"), np.zeros(room, "f"), np.zeros(room, np.int64))
-    yield Retrieval(scratch, items)
-    _idle.scratch = scratch
+    return Retrieval(scratch, items)

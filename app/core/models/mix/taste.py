@@ -88,11 +88,22 @@ class _Placed:
             return self.pool.rows_of(self._keys[items])
         return self._row_of.take(items)
 
-    def beyond_sought(self, taste: Floats, admits: Admits) -> tuple[Indices, Floats]:
+    def add_sought(self, scores: Floats, retrieval: Retrieval) -> None:
+        if self._row_of is not None and len(scores) == len(self._row_of):
+            retrieval.add_to_all(scores.take(self._row_of))
+        else:
+            retrieval.add(self.sought, scores)
+
+    def beyond_sought(self, taste: Floats, best: float, admits: Admits) -> tuple[Indices, Floats]:
         rows = admits(self.positions[ITEMS_SOUGHT:]).nonzero()[0] + ITEMS_SOUGHT
         # Not a matrix product, whose bits would depend on which other rows are admitted.
-        scores = np.einsum("id,d->i", self.pool.vectors[rows, : len(taste)], taste)
+        scores = np.einsum("id,d->i", self.pool.vectors[rows, : len(taste)], taste / best)
         return self.positions[rows], scores
+
+    @cached_property
+    def history_scales(self) -> Floats:
+        """Likeness is a sum of cosines, in which a rare item says as much as a popular one."""
+        return np.stack([*[self.pool.history_scale] * 2, self.pool.inverse_shrunk_lengths])
 
     @cached_property
     def in_use(self) -> Floats:
@@ -113,19 +124,18 @@ class _Signal:
         pool = placed.pool
         own = placed.rows_of(profile.items)
         faded = recency(profile, slice(None), RATES)
-        faded[:2] *= pool.history_scale[own]
-        # Likeness is a sum of cosines, in which a rare item says as much as a popular one.
-        faded[2] *= pool.inverse_shrunk_lengths[own]
+        faded *= placed.history_scales.take(own, axis=1)
         views = (faded @ pool.vectors.take(own, axis=0)).take((0, 1, 2, 0, 0), axis=0)
         views *= placed.in_use
         taste = views[int(situation == Situation.IN_A_VISIT), : SOUGHT_DIMENSIONS[situation]]
         found = pool.popular_scores(taste)
-        unseen = np.append(found, found[:1])
         seen = own if len(own) == len(profile.seen) else placed.rows_of(profile.seen)
-        unseen[np.minimum(seen, len(found))] = 0
-        if (best := unseen[:-1].max()) > TINY:
-            retrieval.add(placed.sought, found / best)
-            retrieval.deeper.append(partial(placed.beyond_sought, taste / best))
+        unseen = found.copy()
+        unseen[seen[seen < len(found)]] = 0
+        if (best := unseen.item(unseen.argmax())) > TINY:
+            found /= best
+            placed.add_sought(found, retrieval)
+            retrieval.deeper.append(partial(placed.beyond_sought, taste, best))
 
         def describe(items: Indices) -> Floats:
             rows = placed.rows_of(items)

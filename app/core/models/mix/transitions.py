@@ -17,7 +17,7 @@ from app.core.rows import Indices
 NAME = "transition"
 UNIT = 64
 WINDOW = 8
-LATEST_READ = 16
+LATEST_READ = 10
 RATES = np.array([1 / 0.7, 1 / 3, 1 / 3, 1 / 10], np.float32)
 RETRIEVAL_WEIGHTS = (0.0, 2.0, 0.5)
 LIKENESS_WEIGHT = 0.5

@@ -5,6 +5,7 @@ sums that fade towards a horizon a few days on, so that a new day seldom changes
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,8 @@ HORIZON_STEP = 16
 WEIGHT_UNIT = 64
 FADING_UNIT = 2**16
 FADING = np.rint(FADING_UNIT * 0.5 ** (np.arange(REMEMBERED_DAYS + 1) / HALF_LIVES[:, None]))
+# Up to here, working out every item's features costs a release less than its requests would pay.
+MOST_ITEMS_AT_ONCE = 65_536
 RETRIEVAL_WEIGHTS = (0.0, 0.2, 1.5)
 
 
@@ -125,7 +128,16 @@ class _Shares:
         self._floor = 0.2 / len(index)
 
     def rise(self, items: Indices) -> Floats:
-        shares = np.log(self._of_sums @ self._sums.take(items, axis=1).clip(min=0) + self._floor)
+        if self._sums.shape[1] <= MOST_ITEMS_AT_ONCE:
+            return self._rise_of_all.take(items, axis=1)
+        return self._rise_of(self._sums.take(items, axis=1))
+
+    @cached_property
+    def _rise_of_all(self) -> Floats:
+        return self._rise_of(self._sums)
+
+    def _rise_of(self, sums: Indices) -> Floats:
+        shares = np.log(self._of_sums @ np.maximum(sums, 0) + self._floor)
         return np.asarray(shares[1:] - shares[0], np.float32)
 
     def wanted(self) -> Floats:

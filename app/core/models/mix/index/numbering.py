@@ -26,6 +26,7 @@ class Numbering:
         self.keys = keys
         self.slot_of: Slots = np.arange(len(keys), dtype=np.int32)
         self.position_of: Indices = np.arange(len(keys))
+        self._has_moved = False
         # Keys are uniform, so their first bits nearly always tell the position.
         bits = len(keys).bit_length() + BUCKET_BITS_TO_SPARE
         self._shift = np.uint64(64 - bits)
@@ -45,6 +46,9 @@ class Numbering:
         positions[missed] = self._search(keys[missed])
         return positions
 
+    def positions(self, slots: Indices) -> Indices:
+        return self.position_of.take(slots) if self._has_moved else slots
+
     def following(self, keys: Keys) -> Self:
         """Of these keys, in which those that are here keep their slots."""
         if np.array_equal(keys, self.keys):
@@ -57,7 +61,7 @@ class Numbering:
         following.position_of = np.concatenate([position_of, np.flatnonzero(is_new[:-1])])
         slot_of = np.empty(len(keys) + 1, np.int32)
         slot_of[following.position_of] = np.arange(len(following.position_of), dtype=np.int32)
-        following.slot_of = slot_of[:-1]
+        following.slot_of, following._has_moved = slot_of[:-1], len(self.position_of) > 0
         return following
 
     @cached_property

@@ -72,6 +72,16 @@ class Segment:
     def ids(self) -> tuple[str, ...]:
         return decode_ids(self.encoded_ids)
 
+    def all_rows(self, name: str) -> list[Row | None]:
+        """Made once. For a large catalogue, they would take more memory than the table."""
+        if name not in self._rows:
+            self._rows[name] = [self.row(name, item) for item in range(len(self.keys))]
+        return self._rows[name]
+
+    @cached_property
+    def _rows(self) -> dict[str, list[Row | None]]:
+        return {}
+
     def row(self, name: str, item: int) -> Row | None:
         if (table := self.tables.get(name)) is None:
             return None

@@ -100,9 +100,13 @@ class Index:
         return self.numbering.find(keys_of(item_ids))
 
     def ids(self, positions: Indices) -> list[str]:
+        if len(self.segments) == 1:
+            return list(map(self.segments[0].ids.__getitem__, positions.tolist()))
         return [self.segments[number].ids[item] for number, item in self._places(positions)]
 
     def rows(self, name: str, positions: Indices) -> list[Row | None]:
+        if len(self.segments) == 1:
+            return list(map(self.segments[0].all_rows(name).__getitem__, positions.tolist()))
         return [self.segments[number].row(name, item) for number, item in self._places(positions)]
 
     def gathered(
@@ -110,10 +114,10 @@ class Index:
     ) -> tuple[Indices, Indices, list[Array]]:
         """These items' rows end to end: their lengths, their targets' positions, and their sums."""
         nothing = (NO_ENTRIES,) * (1 + self.tables[name])
-        rows = [self.segments[n].row(name, item) or nothing for n, item in self._places(positions)]
-        slots, *sums = zip(nothing, *rows, strict=True)
-        lengths = np.fromiter(map(len, slots), np.int64, len(slots))[1:]
-        targets = self.numbering.position_of.take(np.concatenate(slots))
+        rows = [row or nothing for row in self.rows(name, positions)]
+        slots, *sums = zip(*(rows or [nothing]), strict=True)
+        lengths = np.fromiter(map(len, slots), np.int64, len(rows))
+        targets = self.numbering.positions(np.concatenate(slots).astype(np.int64))
         return lengths, targets, [np.concatenate(c).astype(dtype) for c in sums]
 
     @cached_property
@@ -125,8 +129,6 @@ class Index:
         return dict(zip(chain.from_iterable(s.ids for s in self.segments), count()))
 
     def _places(self, positions: Indices) -> Iterable[tuple[int, int]]:
-        if len(self.segments) == 1:
-            return zip(repeat(0), positions.tolist())
         numbers = self.starts.searchsorted(positions, "right") - 1
         return zip(numbers.tolist(), (positions - self.starts[numbers]).tolist(), strict=True)
 

@@ -22,7 +22,7 @@ from app.core.recipe import Recipe
 from app.core.rows import Rows
 
 # For each situation. A return is judged by a trend that has seen its day, so it teaches less.
-PRIOR_STRENGTHS = (8.0, 1.5, 50.0)
+PRIOR_STRENGTHS = (12.0, 1.5, 50.0)
 # With no order, the first half of a shortlist teaches as much as all of it.
 FITTED_PLACES = (100, 100, 200)
 # After a Newton step this small, the error is about its square.

@@ -29,7 +29,7 @@ STRONGEST_RATIO = 20
 USUAL_LENGTH = 16
 
 OWN = (
-    Feature("retrieval", (0.85, 0, 0.7), floor=0.05),
+    Feature("retrieval", (1.0, 0, 0.7), floor=0.05),
     Feature("log popularity", (0, 0.1, 0.2), relative=False),
     Feature("log popularity by log length", (-0.1, 0, 0), relative=False),
 )

@@ -36,13 +36,14 @@ class Links(PairSums):
     name = NAME
     repeats = False
     features = (
-        Feature("of the whole history", (0.3, 0.2, 0.4), floor=0.05),
+        Feature("of the whole history", (0, 0.2, 0.4), floor=0.05),
         Feature("of the last few", (0, 0.1, 0), floor=0.05),
         Feature("shared", (0.65, 0.3, 0.5), floor=0.05),
         Feature("by users", (-0.45, -0.6, 0.1), floor=0.05),
-        Feature("squared cosine", (0.35, 0, 0), floor=0.05),
+        Feature("squared cosine", (0.4, 0, 0), floor=0.05),
         Feature("linked items", (0.25, 0, 0), floor=0.05),
         Feature("beyond one user", (0.2, 0, 0), floor=0.05),
+        Feature("strongest", (0.25, 0, 0), floor=0.05),
         Feature("second hop", (0, 0.5, 0), floor=0.05),
     )
 
@@ -105,6 +106,7 @@ class _Signal:
                 sums.append((whole * np.sqrt(rarity)) @ (column * np.sqrt(column)))
             sums.append(by_share @ np.square(users) * np.square(self._damping[items]))
             sums += [plain @ linked, by_share @ (users - linked)]
+            sums.append((by_share[:, None] * strengths).max(axis=0))
             return np.array([*sums, further(items) if further else 0 * sums[0]])
 
         return describe

@@ -21,7 +21,7 @@ from app.core.scores import Admits
 WIDE_RANK_IN_ALL = 1280
 # The rank is shared out among a group's shards, which are about this many at most.
 SHARDS_SHARING_RANK = 20
-# A pool has fewer, so a shard's rarest items beyond these would seldom be used.
+# Beyond these, a shard's items have one user each, and would only slow its training.
 MOST_ITEMS_A_SHARD = 24_576
 RATES = np.array([0, 1 / 3, 0], np.float32)
 # Thin data supports only the leading dimensions.
@@ -35,14 +35,14 @@ _POOL_BITS = 10
 
 class Taste:
     features = (
-        Feature("ridge", (0.35, 0.8, 0.15), floor=0.2),
+        Feature("ridge", (0, 0.8, 0.15), floor=0.2),
         Feature("ridge of the last few", (0, 0.2, 0), floor=0.2),
-        Feature("likeness", (0.3, 0, -0.25), floor=0.05),
+        Feature("likeness", (0.45, 0, -0.25), floor=0.05),
         Feature("ridge in 12 dimensions", (0, -0.2, 0.45), floor=0.2),
         Feature("ridge in 36 dimensions", (0.35, 0, 0.1), floor=0.2),
-        Feature("cosine", (0.45, 0.4, 0.1)),
+        Feature("cosine", (0.5, 0.4, 0.1)),
         Feature("cosine of the last few", (0, 0.2, 0.3)),
-        Feature("too rare for a vector", (0.5, 0, 0), relative=False),
+        Feature("too rare for a vector", (0.35, 0, 0), relative=False),
     )
 
     def count(self, shard: Counted, recipe: Recipe) -> Arrays:

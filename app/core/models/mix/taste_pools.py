@@ -18,7 +18,6 @@ from app.core.models.mix.index.shard import Shard
 from app.core.models.pooling import (
     DIMENSIONS,
     ITEM_DAMPING,
-    MAX_ITEMS,
     MIN_SEARCHED_ITEMS,
     SEARCHED_CELLS,
     eigenpairs,
@@ -29,6 +28,9 @@ from app.core.rows import Indices
 
 # With no order to go by, taste carries the ranking, and is worth more dimensions.
 WIDE_DIMENSIONS = 144
+# The most popular items get a vector: this many in all pools, within these bounds for each.
+ITEMS_IN_ALL = 200_000
+ITEMS_A_POOL = (16_384, 49_152)
 NARROW_SEARCHED_CELLS = 1_000_000
 # One pool serves everyone if the mean group's items have this share of all rows.
 SHARED_ROWS = 0.75
@@ -94,7 +96,8 @@ def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diag
     every = Numbering(distinct(np.concatenate([factor.keys for factor in factors])))
     placed = [every.find(factor.keys) for factor in factors]
     counts = np.bincount(np.concatenate(placed), np.concatenate([f.counts for f in factors]))
-    chosen = np.argsort(-counts, kind="stable")[:MAX_ITEMS]
+    most_items = np.clip(ITEMS_IN_ALL // len(groups_of(recipe.shards)), *ITEMS_A_POOL)
+    chosen = np.argsort(-counts, kind="stable")[:most_items]
     row_of = np.full(len(counts), len(chosen))
     row_of[chosen] = np.arange(len(chosen))
     counts = counts[chosen].astype(np.int64)

@@ -31,7 +31,11 @@ WIDE_DIMENSIONS = 144
 # The most popular items get a vector: this many in all pools, within these bounds for each.
 ITEMS_IN_ALL = 200_000
 ITEMS_A_POOL = (16_384, 49_152)
+# The directions are sought in this many cells, the rows of the most popular items. Wide ones also
+# take in every item with enough users, as far as the last bound allows.
 NARROW_SEARCHED_CELLS = 1_000_000
+USERS_WORTH_SEARCHING = 16
+MOST_SEARCHED_CELLS = 10_000_000
 # One pool serves everyone if the mean group's items have this share of all rows.
 SHARED_ROWS = 0.75
 NO_POOL = Pool.read(
@@ -114,8 +118,7 @@ def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diag
         return found
 
     widths = [factor.vectors.shape[1] for factor in factors]
-    cells = SEARCHED_CELLS if dimensions > DIMENSIONS else NARROW_SEARCHED_CELLS
-    searched = min(max(cells // sum(widths), MIN_SEARCHED_ITEMS), len(chosen))
+    searched = _items_searched(counts, sum(widths), dimensions)
     head, of_head = torch.zeros(searched, sum(widths)), members(searched)
     for columns, (rows, vectors) in zip(head.split(widths, dim=1), of_head, strict=True):
         columns.index_copy_(0, rows, vectors)
@@ -140,3 +143,11 @@ def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diag
             "power": power.numpy(),
         }
     )
+
+
+def _items_searched(counts: Indices, width: int, dimensions: int) -> int:
+    items = NARROW_SEARCHED_CELLS // width
+    if dimensions > DIMENSIONS:
+        well_known = np.count_nonzero(counts >= USERS_WORTH_SEARCHING)
+        items = int(np.clip(well_known, SEARCHED_CELLS // width, MOST_SEARCHED_CELLS // width))
+    return min(max(items, MIN_SEARCHED_ITEMS), len(counts))

@@ -75,9 +75,9 @@ def test_import_train_serve_and_erase_everyone(mode, kind, tmp_path):
             assert get("/v1/model")["release"] == erasure["release"]
             assert get("/v1/recommendations", user_id="user-7")["source"] == "popular"
             assert "only-sevens" not in items_for("user-1")
-            # One shard's file and the combiner's were replaced.
+            # One shard's file, the segment, the pool and the combiner's file were replaced.
             files_after = set((stack.home / "models").iterdir())
-            assert len(files_before - files_after) == len(files_after - files_before) == 2
+            assert len(files_before - files_after) == len(files_after - files_before) == 4
 
             again = server.erase(user_ids=["user-7"])
             assert (again["rows_deleted"], again["shards"]) == (0, [])

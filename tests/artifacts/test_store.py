@@ -172,6 +172,6 @@ def test_a_server_and_a_worker_need_no_shared_disk(seaweed, tmp_path):
             erasure = server.erase(user_ids=["user-1"])
             assert server.client.get("/v1/model").json()["release"] == erasure["release"]
             after = set(store.names()) - {OWNER_FILE}
-            assert (len(after), len(before - after)) == (4, 2)
+            assert (len(after), len(before - after)) == (6, 4)
             assert front.json("verify")["verdict"] == "equal"
     assert not list(tmp_path.rglob("*.safetensors"))

@@ -79,7 +79,7 @@ def test_a_model_store_that_is_exchanged_under_a_worker_is_not_cleared_out(sqlit
     shutil.copytree(theirs, ours)
     with pytest.raises(ConflictError, match="model store is not here"):
         upkeep.delete_leftovers(sqlite_lab.deployment)
-    assert len(list(ours.iterdir())) == len(list(theirs.iterdir())) == 3
+    assert len(list(ours.iterdir())) == len(list(theirs.iterdir())) == 5
 
 
 def test_a_lost_ledger_stops_the_start_until_a_new_one_is_adopted_and_filled(tmp_path):

@@ -9,6 +9,7 @@ import httpx
 import psycopg
 
 from app.artifacts.owned import OWNER_FILE
+from app.core.manifest import Manifest
 from tests.support.data import events, synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
 from tests.support.own_postgres import OwnPostgres
@@ -99,7 +100,8 @@ class Cluster:
 
     def served_files(self):
         ((manifest,),) = self.query("SELECT manifest FROM releases ORDER BY id DESC LIMIT 1")
-        return {entry["file"] for entry in (*manifest["shards"], manifest["combiner"])}
+        served = Manifest(**manifest)
+        return {entry.file for entry in (*served.shards, served.combiner)} | served.piece_files
 
 
 @contextmanager

@@ -113,7 +113,7 @@ class Injector:
         dispatcher.close()
 
     def truncate_model_file(self, erase):
-        """Running processes hold the file in memory, so a replica is restarted to meet it."""
+        """A replica holds the file in memory, so one is restarted. A worker meets a sub-model."""
 
         def truncated():
             name = self.chance.choice(sorted(self.cluster.served_files()))

@@ -18,7 +18,7 @@ from app.core.recipe import Recipe
 from app.core.rows import Indices
 
 # With more of the shards changed, comparing them costs more than it saves.
-MOST_CHANGED_SHARE = 0.25
+MOST_CHANGED_SHARE = 0.1
 FEW_SHARDS = 4
 SHARDS_AT_ONCE = 64
 

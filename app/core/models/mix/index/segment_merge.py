@@ -13,7 +13,7 @@ from app.core.models.mix.index.shard import Changes, Shard
 from app.core.models.mix.index.whole import NO_INDEX, Index
 from app.core.rows import Indices
 
-ENTRIES_AT_ONCE = 6_000_000
+ENTRIES_AT_ONCE = 4_000_000
 
 
 class SegmentMerge:

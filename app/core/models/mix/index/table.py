@@ -13,7 +13,7 @@ SUMS = ("strengths", "users")
 # The bits of a positive int64.
 PACKABLE_BITS = 63
 # Counting into this many cells is as quick as sorting one entry.
-_CELLS_AN_ENTRY = 2
+_CELLS_AN_ENTRY = 6
 
 
 class Table(NamedTuple):

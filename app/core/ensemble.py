@@ -10,7 +10,6 @@ import torch
 from app.core.events import Floats
 from app.core.items import Keys
 from app.core.models import MODELS
-from app.core.models.base import Weights
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.submodel import SubModel
@@ -145,9 +144,6 @@ class Ensemble:
     @cached_property
     def popularity(self) -> Floats:
         return np.asarray(self.counts / self.counts.max(initial=1), np.float32)
-
-    def weights(self, shard: int) -> Weights:
-        return self.sub_models[shard].weights
 
     def user_vectors(self, shard: int, histories: Histories) -> torch.Tensor:
         """Histories × the shard's dimensions, from the items that this live shard knows."""

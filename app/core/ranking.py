@@ -9,10 +9,10 @@ import numpy as np
 
 from app.core.events import FLAG_BITS, LATEST, UNORDERED, Floats, signed
 from app.core.items import Items, Mask
-from app.core.profile import Profile, profile_of
+from app.core.profile import NO_ITEMS, Profile, profile_of
 from app.core.recipe import Recipe
 from app.core.rows import Indices
-from app.core.scores import NO_ITEMS, Admits, Scores
+from app.core.scores import Admits, Scores
 from app.core.selection import among
 from app.core.threads import one_thread
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from app.core.events import Floats
 from app.core.items import Mask
+from app.core.profile import NO_ITEMS
 from app.core.rows import Indices
 from app.core.selection import among, contenders
 
 Admits = Callable[[Indices], Mask]
 
-NO_ITEMS: Indices = np.zeros(0, np.int64)
 FIRST_STRETCH = 2048
 STRETCH_GROWTH = 4
 FEW_TO_SORT = 128

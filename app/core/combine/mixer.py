@@ -14,9 +14,9 @@ from app.core.models.mix.index.pool import TINY
 from app.core.models.mix.part import Counted, Feature, Situation
 from app.core.models.mix.reader import Reader
 from app.core.models.mix.retrieval import Deeper, Retrieval, retrieving
-from app.core.profile import Profile, profile_of
+from app.core.profile import NO_ITEMS, Profile, profile_of
 from app.core.rows import Indices
-from app.core.scores import NO_ITEMS, Standing
+from app.core.scores import Standing
 from app.core.selection import contenders
 
 # The latest seen items join the shortlist when they may be listed.

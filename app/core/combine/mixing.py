@@ -17,10 +17,10 @@ from app.core.models.mix.reader import Reader
 from app.core.models.mix.retrieval import retrieving
 from app.core.models.mix.timeline import PAUSE
 from app.core.models.mix.trend import now_in
-from app.core.profile import Profile
+from app.core.profile import NO_ITEMS, Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
-from app.core.scores import NO_ITEMS, Admits, Scores, Standing
+from app.core.scores import Admits, Scores, Standing
 
 # For each situation.
 SHORTLISTS = (200, 100, 200)

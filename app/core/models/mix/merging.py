@@ -31,8 +31,9 @@ class Merged:
 
 def merge(shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None) -> Index:
     """`earlier` is of the same recipe, and has the same objects for unchanged shards."""
-    before, changes = _changes(shards, earlier)
-    facts = trend.facts_of(shards) | _tables_of(shards)
+    tables = _tables_of(shards)
+    before, changes = _changes(shards, tables, earlier)
+    facts = trend.facts_of(shards) | tables
     both = before.numbering.following(_all_keys(before, changes))
     sums = _item_sums(shards, changes, facts, before, both)
     numbering = both
@@ -40,7 +41,7 @@ def merge(shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None
         numbering = before.numbering.following(both.keys[remains])
         sums = sums.compress(remains, axis=1)
     segments = SegmentMerge(shards, changes, before, numbering, sums)
-    for fact, width in _tables_of(shards).items():
+    for fact, width in tables.items():
         limits = recipe.links_per_item, recipe.min_link_users
         segments.add(PairMerge(fact.removeprefix(TABLE), width, *limits, numbering), both)
     changed, earlier_pools = {new for _, new in changes}, before.group_pools or before.pools
@@ -48,9 +49,11 @@ def merge(shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None
     return Index(numbering, sums, segments.built(), pools, group_pools, facts)
 
 
-def _changes(shards: Sequence[Shard], earlier: Merged | None) -> tuple[Index, Changes]:
+def _changes(
+    shards: Sequence[Shard], tables: dict[str, int], earlier: Merged | None
+) -> tuple[Index, Changes]:
     """What to start from, and each shard that differs from it, as it was and as it is."""
-    if earlier and _tables_of(earlier.shards) == _tables_of(shards):
+    if earlier and _tables_of(earlier.shards) == tables:
         pairs = zip(earlier.shards, shards, strict=True)
         changes = [(old, new) for old, new in pairs if old is not new]
         if len(changes) <= max(MOST_CHANGED_SHARE * len(shards), FEW_SHARDS):

@@ -43,6 +43,8 @@ install-dev: .venv/installed-dev
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	$(PIP) -r requirements.txt
 	$(PIP) --no-deps -e .
+	@# numba compiles the model's loops when they are first imported, and keeps them.
+	.venv/bin/python -c 'import app.core.indexing'
 	@touch $@
 
 .venv/installed-dev: requirements-dev.txt .venv/installed

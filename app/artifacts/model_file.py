@@ -3,6 +3,7 @@
 import platform
 from functools import cache
 
+import numba
 import numpy as np
 import safetensors.numpy
 import torch
@@ -82,7 +83,7 @@ def refuse_newer_trainer(entry: FileEntry, recipe: Recipe) -> None:
 
 
 @cache
-def this_platform(device: str) -> dict[str, str]:
+def this_platform(device: str, is_indexed: bool) -> dict[str, str]:
     """What can change trained bits, besides our own code."""
     return {
         "system": f"{platform.system()} {platform.machine()}",
@@ -91,4 +92,4 @@ def this_platform(device: str) -> dict[str, str]:
         "torch": str(torch.__version__),
         "numpy": np.__version__,
         "device": torch.cuda.get_device_name() if device == "cuda" else "cpu",
-    }
+    } | ({"numba": numba.__version__} if is_indexed else {})

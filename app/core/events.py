@@ -74,7 +74,7 @@ def stamp(timestamps: NDArray[np.float64], values: NDArray[np.float64]) -> Stamp
 
 def signed(weights: Floats, stamps: Stamps, recipe: Recipe) -> Floats:
     """The types' weights, but a value of 0 is no sign of taste, and one below 0 is a dislike."""
-    if not recipe.reads_events or not (stamps & (ZERO_VALUE | NEGATIVE_VALUE)).any():
+    if not recipe.reads_events or not np.count_nonzero(stamps & (ZERO_VALUE | NEGATIVE_VALUE)):
         return weights
     ceilings = np.select([stamps & NEGATIVE_VALUE > 0, stamps & ZERO_VALUE > 0], [-1, 0], np.inf)
     return np.minimum(weights, ceilings.astype(np.float32))

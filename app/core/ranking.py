@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import Protocol
 
 import numpy as np
@@ -138,9 +138,9 @@ class Ranker:
         if query.types and any(query.types):
             weights = np.array([*map(recipe.weight_of, query.types), *[1] * later], np.float32)
         if recipe.reads_events and (query.stamps or later):
-            stamps = np.empty(len(items), np.int64)
-            stamps[: len(query.history)] = query.stamps or UNORDERED << FLAG_BITS
-            stamps[len(query.history) :] = (LATEST + np.arange(later)) << FLAG_BITS
+            stored = query.stamps or repeat(UNORDERED << FLAG_BITS, len(query.history))
+            brought = range(LATEST << FLAG_BITS, (LATEST + later) << FLAG_BITS, 1 << FLAG_BITS)
+            stamps = np.fromiter(chain(stored, brought), np.int64, len(items))
             ones = np.ones(len(items), np.float32)
             weights = signed(ones if weights is None else weights, stamps, recipe)
         return profile_of(items, stamps, weights)

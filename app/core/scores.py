@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.core.compiled import kernel
 from app.core.events import Floats
 from app.core.items import Mask
 from app.core.profile import NO_ITEMS
@@ -16,7 +17,8 @@ Admits = Callable[[Indices], Mask]
 
 FIRST_STRETCH = 2048
 STRETCH_GROWTH = 4
-FEW_TO_SORT = 128
+FEW_TO_SIFT = 256
+FEW_TO_SORT = 32
 
 
 class Standing:
@@ -92,11 +94,14 @@ class Scores(NamedTuple):
             others = self._best_others(self.rest, count, admits, values)
             items = np.concatenate([items, others])
             values = np.concatenate([values, self.rest.values[others]])
-        if len(items) > FEW_TO_SORT:
+        if len(items) > FEW_TO_SIFT:
             near = contenders(values[None], max(count, 1))
             items, values = items[near], values[near]
-        order = np.lexsort((items, -counts[items], -values))[:count]
-        items, values = items[order], values[order] + self.shift
+        if count <= FEW_TO_SORT:
+            order = _first_few(items, values, counts.take(items), count)
+        else:
+            order = np.lexsort((items, -counts[items], -values))[:count]
+        items, values = items.take(order), values.take(order) + self.shift
         if self.then and len(items) < count:
 
             def admits_others(others: Indices) -> Mask:
@@ -116,6 +121,20 @@ class Scores(NamedTuple):
             if not (lacking := lacking - len(found[-1])):
                 break
         return np.concatenate(found)
+
+
+@kernel
+def _first_few(items: Indices, values: Floats, counts: Indices, count: int) -> Indices:
+    order, held = np.empty(count + 1, np.int64), 0
+    for at, item in enumerate(items):
+        place = held
+        while place:
+            other = order[place - 1]
+            if (values[other], counts[other], item) > (values[at], counts[at], items[other]):
+                break
+            order[place], place = other, place - 1
+        order[place], held = at, min(held + 1, count)
+    return order[:held]
 
 
 def _within(admits: Admits, wanted: Indices, catalogue: int) -> Admits:

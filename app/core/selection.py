@@ -27,6 +27,15 @@ def among(items: Indices, members: Indices, catalogue: int) -> NDArray[np.bool_]
     return found
 
 
+def matches(items: Indices, members: Indices) -> tuple[Indices, Indices]:
+    """Where the items that are among these few distinct members are, in each."""
+    order = members.argsort()
+    ascending = np.append(members[order], -2)
+    places = ascending[:-1].searchsorted(items)
+    (found,) = (ascending.take(places) == items).nonzero()
+    return found, order[places[found]]
+
+
 def contenders(scores: NDArray[np.float32], count: int) -> Indices:
     """Ascending flat positions that include each row's best `count` ≥ 1, and all ties with them.
 

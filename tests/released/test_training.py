@@ -25,7 +25,8 @@ def tolerance(pin, combiner, sample):
     Attention depends on that start. So does pooling, once there are more items than its rank.
     """
     ignores_signs = combiner == "mean" or (combiner, sample) == ("logistic", "small")
-    return TIGHT if ignores_signs or pin["platform"] == this_platform("cpu") else LOOSE
+    is_here = pin["platform"] == this_platform("cpu", "numba" in pin["platform"])
+    return TIGHT if ignores_signs or is_here else LOOSE
 
 
 @pytest.fixture(scope="module")

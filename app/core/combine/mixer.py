@@ -1,23 +1,23 @@
 """For `mix`: the parts pick a shortlist for a profile, and describe each of its items."""
 
 from functools import cached_property
+from itertools import accumulate, pairwise
 from math import log
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from app.core.combine.evidence import SEEN
+from app.core.compiled import FloatGrid, Real, kernel, vector_helper
 from app.core.events import Floats
+from app.core.items import Mask
 from app.core.models.mix import PARTS, trend
-from app.core.models.mix.index.pool import TINY
 from app.core.models.mix.part import Counted, Feature, Situation
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Deeper, Retrieval, retrieving
-from app.core.profile import NO_ITEMS, Profile, profile_of
+from app.core.models.mix.retrieval import Deeper, retrieving
+from app.core.profile import Profile, profile_of
 from app.core.rows import Indices
 from app.core.scores import Standing
-from app.core.selection import contenders
 
 # The latest seen items join the shortlist when they may be listed.
 SEEN_PLACES = 30
@@ -26,6 +26,8 @@ STANDING_CANDIDATES = 512
 # Only decides among items that nothing else speaks for.
 POPULARITY_RETRIEVAL_WEIGHT = 1e-3
 STRONGEST_RATIO = 20
+# A feature whose best is below this says nothing.
+SMALLEST_BEST = 1e-12
 USUAL_LENGTH = 16
 
 OWN = (
@@ -62,14 +64,14 @@ class Mixer:
         signals = {name: part.signal(reader, probes) for name, part in PARTS.items()}
         self.signals = [signal for signal in signals.values() if signal]
         self.wanted = trend.wanted_by(signals.get("trend"))
-        learned = [f for name, signal in signals.items() if signal for f in PARTS[name].features]
-        features = [*learned, *OWN, *REPEATS]
+        learned = [PARTS[name].features for name, signal in signals.items() if signal]
+        features = [*(feature for own in learned for feature in own), *OWN, *REPEATS]
         self.priors = torch.tensor([feature.priors for feature in features]).T.float()
-        self._absolute = np.flatnonzero([not feature.relative for feature in features])
-        lowest = [[0 if f.floor else -1 if f.relative else -STRONGEST_RATIO] for f in features]
-        self._lowest = np.array(lowest, np.float32)
-        self._logged = np.flatnonzero([feature.floor is not None for feature in features])
-        self._floors = np.array([[f.floor] for f in features if f.floor], np.float32).reshape(-1, 1)
+        self._rows = [slice(*ends) for ends in pairwise(accumulate(map(len, learned), initial=0))]
+        self._is_relative = np.array([feature.relative for feature in features])
+        self._floors = np.array([feature.floor or 0 for feature in features], np.float32)
+        edges = np.flatnonzero(np.diff(self._floors > 0, prepend=False, append=False))
+        self._logged = [slice(*ends) for ends in edges.reshape(-1, 2).tolist()]
         self._standings: dict[float, Standing] = {}
 
     def standing(self, situation: Situation) -> Standing:
@@ -89,70 +91,70 @@ class Mixer:
         penalty: Found | None = None,
     ) -> Shortlist:
         standing = self.standing(situation)
-        with retrieving(self.catalogue) as retrieval:
+        with retrieving(self.catalogue, profile.seen) as retrieval:
             if penalty:
                 retrieval.add(penalty.items, -penalty.values)
             readings = [signal.read(profile, situation, retrieval) for signal in self.signals]
-            found = Found(*retrieval.collect(standing.head[:STANDING_CANDIDATES]))
-            items, retrieved = self._best_unseen(found, standing, profile, places, retrieval)
+            retrieval.turns_of(standing.head[:STANDING_CANDIDATES])
+            items, retrieved = retrieval.best(places, standing.values)
             new = len(items)
             if include_seen:
                 latest = profile.places.argsort(kind="stable")[:SEEN_PLACES]
                 items = np.concatenate([items, profile.items[latest]])
-            own = np.zeros((len(OWN) + len(REPEATS), len(items)), np.float32)
-            own[0, :new] = retrieved
-            features = np.concatenate([*(describe(items) for describe in readings), own])
-        self._scale(features, new)
-        own = features[-len(own) :]
-        own[1] = -2 * np.log(self._reader.damping[items])
-        own[2] = own[1] * log(len(profile.items) / USUAL_LENGTH)
+            listed, deeper = retrieval.listed(items), retrieval.deeper
+            found = Found(*retrieval.collected())
+        features = np.zeros((len(self._floors), len(items)), np.float32)
+        for describe, rows in zip(readings, self._rows, strict=True):
+            describe(listed, features[rows])
+        own = features[-len(OWN) - len(REPEATS) :]
+        own[0, :new] = retrieved
+        _scale(features, new, self._is_relative, self._floors)
+        for rows in self._logged:
+            np.log(features[rows], out=features[rows])
+        _popularity(self._reader.damping, items, log(len(profile.items) / USUAL_LENGTH), own[1:])
         if include_seen:
             own[-len(REPEATS) : -1, new:] = np.exp(-REPEAT_RATES * profile.places[latest])
             own[-1, new:] = np.log(profile.repeats[latest])
-        return Shortlist(items, features, found, retrieval.deeper)
+        return Shortlist(items, features, found, deeper)
 
     def likeness_to_dislikes(self, profile: Profile) -> Found:
         """From 0 to about 1: what the dislikes would retrieve as likes."""
         dislikes = profile_of(profile.disliked, None, profile.dislike_weights)
-        with retrieving(self.catalogue) as retrieval:
+        with retrieving(self.catalogue, profile.disliked) as retrieval:
             for signal in self.signals:
                 signal.read(dislikes, Situation.UNORDERED, retrieval)
-            items, likeness = retrieval.collect(NO_ITEMS)
-            likeness[retrieval.places(profile.disliked, items) > 0] = 0
+            items, likeness = retrieval.collected()
+        likeness[: len(profile.disliked)] = 0
         strength = np.sqrt(profile.dislike_weights.max())
         return Found(items, likeness.clip(min=0) * (strength / likeness.max(initial=1)))
-
-    def _best_unseen(
-        self,
-        found: Found,
-        standing: Standing,
-        profile: Profile,
-        places: int,
-        retrieval: Retrieval,
-    ) -> Found:
-        if len(found.items) == self.catalogue:
-            values = found.values + standing.values
-            values[profile.seen] = SEEN
-        else:
-            values = found.values + standing.values.take(found.items)
-            values[retrieval.places(profile.seen, found.items) > 0] = SEEN
-        near = contenders(values[None], places)
-        items, values = found.items.take(near), values.take(near)
-        best = np.lexsort((items, -values))[:places]
-        if values.item(best[-1]) <= SEEN:
-            best = best[values[best] > SEEN]
-        return Found(items.take(best), values.take(best))
 
     @cached_property
     def _tie_break(self) -> Floats:
         log_counts = np.log1p(self._reader.index.counts.astype(np.float32))
         return np.asarray(log_counts * (POPULARITY_RETRIEVAL_WEIGHT / log_counts.max()))
 
-    def _scale(self, features: Floats, new: int) -> None:
-        best = np.maximum.reduce(features[:, :new], axis=1, keepdims=True, initial=0)
-        best[best <= TINY] = np.inf
-        best[self._absolute] = 1
-        features /= best
-        np.minimum(features, STRONGEST_RATIO, out=features)
-        np.maximum(features, self._lowest, out=features)
-        features[self._logged] = np.log(features[self._logged] + self._floors)
+
+@vector_helper
+def _rescale(values: Floats, scale: Real, lowest: Real, floor: Real) -> None:
+    for at in range(len(values)):
+        values[at] = max(min(values[at] * scale, np.float32(STRONGEST_RATIO)), lowest) + floor
+
+
+@kernel
+def _scale(features: FloatGrid, new: int, is_relative: Mask, floors: Floats) -> None:
+    """A relative feature is measured by its best among the first `new` items."""
+    for row, floor in enumerate(floors):
+        scale, lowest = 1.0, -STRONGEST_RATIO
+        if is_relative[row]:
+            best = np.float32(0)
+            for value in features[row][:new]:
+                best = max(best, value)
+            scale, lowest = 1 / float(best) if best > SMALLEST_BEST else 0.0, -1
+        _rescale(features[row], np.float32(scale), np.float32(0 if floor else lowest), floor)
+
+
+@kernel
+def _popularity(damping: Floats, items: Indices, log_length: float, out: FloatGrid) -> None:
+    for column, item in enumerate(items):
+        out[0, column] = -2 * np.log(damping[item])
+        out[1, column] = out[0, column] * log_length

@@ -7,20 +7,20 @@ import numpy as np
 
 from app.core.arrays import Arrays
 from app.core.combine.evidence import squashed
-from app.core.combine.mixer import Found, Mixer, Shortlist
+from app.core.combine.mixer import Mixer, Shortlist
 from app.core.events import Floats
 from app.core.models.mix import transitions
-from app.core.models.mix.index.pool import TINY
 from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Situation
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import retrieving
+from app.core.models.mix.retrieval import TINY, retrieving
 from app.core.models.mix.timeline import PAUSE
 from app.core.models.mix.trend import now_in
 from app.core.profile import NO_ITEMS, Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.scores import Admits, Scores, Standing
+from app.core.selection import matches
 
 # For each situation.
 SHORTLISTS = (200, 100, 200)
@@ -51,7 +51,8 @@ class Mixing:
         )
         logits = self._coefficients[situation, int(include_seen)] @ shortlist.features
         if penalty:
-            logits -= DISLIKE_PENALTY * self._values_of(penalty, shortlist.items)
+            penalised, columns = matches(penalty.items, shortlist.items)
+            logits[columns] -= DISLIKE_PENALTY * penalty.values[penalised]
         scores = squashed(logits) if len(logits) else logits
         return Scores(shortlist.items, scores, then=partial(self._behind, shortlist, situation))
 
@@ -59,21 +60,20 @@ class Mixing:
         return Scores.beside(self._for_strangers, NO_ITEMS, np.zeros(0, np.float32))
 
     def similar(self, item: int) -> Scores:
-        with retrieving(len(self.items)) as retrieval:
+        with retrieving(len(self.items), own := np.array([item])) as retrieval:
             for signal in self._mixer.signals:
-                signal.add_likeness(np.array([item]), retrieval)
-            found = retrieval.collect(NO_ITEMS)
+                signal.add_likeness(own, retrieval)
+            found = retrieval.collected()
         return Scores.beside(self._mixer.standing(Situation.UNORDERED), *found)
 
     def support(self, profile: Profile, items: Indices) -> Floats:
         """Each part has the same say for an item, unless it says little for it."""
         total = np.zeros((len(profile.items), len(items)), np.float32)
         profile = self._as_read(profile)
-        with retrieving(len(self.items)) as retrieval:
-            for signal in self._mixer.signals:
-                if (support := signal.support(profile, items, retrieval)) is not None:
-                    support *= profile.items[:, None] != items
-                    total += support / np.maximum(np.abs(support).max(axis=0), TINY)
+        for signal in self._mixer.signals:
+            if (support := signal.support(profile, items)) is not None:
+                support *= profile.items[:, None] != items
+                total += support / np.maximum(np.abs(support).max(axis=0), TINY)
         return total
 
     @cached_property
@@ -87,10 +87,6 @@ class Mixing:
             return replace(profile, places=0 * profile.places, ordered=False)
         return profile
 
-    def _values_of(self, found: Found, items: Indices) -> Floats:
-        with retrieving(len(self.items)) as retrieval:
-            return np.append(np.float32(0), found.values)[retrieval.places(found.items, items)]
-
     def _behind(self, shortlist: Shortlist, situation: Situation, admits: Admits) -> Scores:
         standing, (items, values) = self._mixer.standing(situation), shortlist.candidates
         ceiling = float(values.max(initial=0) + standing.values[standing.head[0]])
@@ -99,7 +95,7 @@ class Mixing:
             retrieval.add(items.take(kept), values.take(kept))
             for deeper in shortlist.deeper:
                 retrieval.add(*deeper(admits))
-            items, values = retrieval.collect(NO_ITEMS)
+            items, values = retrieval.collected()
         return Scores.beside(standing, items, values.clip(max=ceiling), -2 * ceiling)
 
 

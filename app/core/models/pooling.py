@@ -4,6 +4,8 @@ Set side by side, the shards' item vectors make a matrix F with F Fᵀ ≈ the G
 data. Its leading eigenvectors are therefore nearly those that unsharded training would find.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -66,7 +68,11 @@ def _rows(ensemble: Shards, shard: int, items: Indices) -> torch.Tensor:
 
 
 def leading_directions(
-    rows: torch.Tensor, seed: int, dimensions: int, has_diagonal: bool = True
+    rows: torch.Tensor,
+    seed: int,
+    dimensions: int,
+    has_diagonal: bool = True,
+    orthonormal: Callable[[torch.Tensor], torch.Tensor] = lambda basis: torch.linalg.qr(basis).Q,
 ) -> torch.Tensor:
     """An orthonormal basis, columns × dimensions, of the leading right singular subspace."""
     generator = torch.Generator().manual_seed(seed)
@@ -74,9 +80,9 @@ def leading_directions(
     start = torch.randn(rows.shape[1], min(dimensions, *rows.shape), generator=generator)
     basis: torch.Tensor = rows @ start
     for _ in range(POWER_ITERATIONS):
-        basis = torch.linalg.qr(basis).Q
+        basis = orthonormal(basis)
         basis = rows @ (rows.T @ basis) - diagonal * basis
-    directions: torch.Tensor = torch.linalg.qr(rows.T @ torch.linalg.qr(basis).Q).Q
+    directions: torch.Tensor = torch.linalg.qr(rows.T @ orthonormal(basis)).Q
     return directions
 
 

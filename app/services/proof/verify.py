@@ -244,7 +244,8 @@ def _compare(
         return Finding(part=part, verdict="mismatch", reason=_DAMAGED.format(entry.file))
     if model_file.digest_of(retrained) == entry.digest:
         return Finding(part=part, verdict="equal")
-    here = {**model_file.this_platform(recipe.device), "trainer": str(recipe.trainer_version)}
+    platform = model_file.this_platform(recipe.device, recipe.is_indexed)
+    here = {**platform, "trainer": str(recipe.trainer_version)}
     there = {**entry.platform, "trainer": str(entry.trainer_version)}
     differences = [f"{key} {there.get(key)}" for key in here if here[key] != there.get(key)]
     return Finding(

@@ -30,7 +30,7 @@ def describe(
         "digest": model_file.digest_of(tensors),
         "revision": revision,
         "trainer_version": recipe.trainer_version,
-        "platform": model_file.this_platform(device),
+        "platform": model_file.this_platform(device, recipe.is_indexed),
     }
 
 

@@ -18,7 +18,6 @@ from app.core.combine import COMBINERS, fit_combiner, mixer, mixing
 from app.core.combine.over_ensemble import OverEnsemble
 from app.core.ensemble import Ensemble
 from app.core.indexing import index_and_fit, shard_of_sub_model
-from app.core.models.mix import retrieval
 from app.core.pipeline import train_all
 from app.core.ranking import Query, Ranker
 from app.core.recipe import Recipe
@@ -119,9 +118,8 @@ def test_a_large_catalogue_is_ranked_from_candidates_as_it_is_in_whole(monkeypat
     rankings = []
     # Few enough for the parts to fill.
     monkeypatch.setattr(mixing, "SHORTLISTS", (30, 30, 30))
-    monkeypatch.setattr(mixer, "STANDING_CANDIDATES", 40)
-    for cost in (0, len(ROWS.item_ids)):
-        monkeypatch.setattr(retrieval, "_COST_OF_PICKING", cost)
+    for candidates in (40, len(ROWS.item_ids)):
+        monkeypatch.setattr(mixer, "STANDING_CANDIDATES", candidates)
         rankings.append(ranker.rank(queries))
     for picked, whole in zip(*rankings, strict=True):
         assert picked.scores == pytest.approx(whole.scores, abs=1e-4)

@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from app.core.arrays import Array, Arrays
+from app.core.arrays import Arrays
+from app.core.compiled import FloatGrid, Int32s, kernel, long_kernel, vector_helper
 from app.core.events import Floats
-from app.core.models.links import ranges
-from app.core.models.mix.pair_sums import PairSums, in_units
+from app.core.models.mix.pair_sums import PairSums
 from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
-from app.core.models.mix.reader import Pairs, Reader
-from app.core.models.mix.retrieval import Retrieval
+from app.core.models.mix.reader import Reader
+from app.core.models.mix.retrieval import Listed, Retrieval
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
-from app.core.selection import best_columns
 
 NAME = "link"
 UNIT = 512
@@ -62,19 +61,10 @@ class Links(PairSums):
         partners: Indices = np.minimum(events.lengths - 1, windows)[events.users]
         return partners
 
-    def pairs(self, events: Timeline, firsts: Indices, partners: Indices) -> tuple[Indices, Array]:
-        users = events.users[firsts]
-        lengths, ends = events.lengths[users], events.ends[users]
-        # The window has the item in its middle, and wraps round at the ends of the history.
-        before, after = partners // 2, partners - partners // 2
-        under = np.maximum(ends - lengths - (firsts - before), 0)
-        over = np.maximum(firsts + after + 1 - ends, 0)
-        starts = np.stack([ends - under, firsts - before + under, firsts + 1, ends - lengths], 1)
-        runs = np.stack([under, before - under, after - over, over], 1)
-        seconds = ranges(starts.ravel(), runs.ravel())
-        # 1 / length, scaled up by the share of the pairs that the window leaves out.
-        strengths = (UNIT * (lengths - 1) / lengths / partners.clip(min=1)).astype(np.float32)
-        return seconds, in_units(strengths.repeat(partners) * events.weights.take(seconds))
+    def pairs(
+        self, events: Timeline, firsts: Indices, partners: Indices
+    ) -> tuple[Indices, Indices]:
+        return _pairs(events.users, events.lengths, events.ends, events.weights, firsts, partners)
 
     def signal(self, reader: Reader, probes: Counted | None) -> "_Signal | None":
         return _Signal(reader) if NAME in reader.index.tables else None
@@ -86,59 +76,150 @@ class _Signal:
         self._damping = reader.damping
 
     def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
-        chosen, pairs = self._pairs_of(profile)
-        rarity = self._damping[profile.items[chosen]]
-        plain, late = recency(profile, chosen, RATES)
-        whole, late = plain * rarity, late * rarity
-        in_a_visit = situation == Situation.IN_A_VISIT
-        # For a link of one user, that is 1 / √n.
-        middle = np.sqrt(pairs.strengths * pairs.sums[1])
-        retrieval.add_summed(pairs.targets, pairs.of_sources(whole) * middle, profile.seen, 1)
-        scores = pairs.of_sources(late if in_a_visit else whole * rarity) * pairs.strengths
-        retrieval.add_summed(pairs.targets, scores, profile.seen, 1)
-        further = self._second_hop(pairs, scores, profile, retrieval) if in_a_visit else None
+        chosen, damping = self._chosen(profile), self._damping
+        sources, in_a_visit = profile.items[chosen], situation == Situation.IN_A_VISIT
+        faded = recency(profile.places[chosen], profile.weights[chosen], RATES)
+        rarities = damping.take(sources)
+        offsets, targets, sums = self._reader.pairs(NAME, sources)
+        turns = retrieval.turns_of(targets)
+        scores = _scores(offsets, sums, faded, rarities, in_a_visit)
+        retrieval.add_summed(turns, scores[0], 1.0)
+        totals = retrieval.add_summed(turns, scores[1], 1.0)
+        further = self._second_hop(totals, retrieval) if in_a_visit else None
 
-        def describe(items: Indices) -> Floats:
-            strengths, users = pairs.to_shortlist(items, retrieval)
-            by_share, linked = whole * rarity, np.minimum(users, 1)
-            sums = [by_share @ strengths, late @ strengths]
-            for column in (np.sqrt(strengths * users), users):
-                sums.append((whole * np.sqrt(rarity)) @ (column * np.sqrt(column)))
-            sums.append(by_share @ np.square(users) * np.square(self._damping[items]))
-            sums += [plain @ linked, by_share @ (users - linked)]
-            sums.append((by_share[:, None] * strengths).max(axis=0))
-            return np.array([*sums, further(items) if further else 0 * sums[0]])
+        def describe(listed: Listed, out: FloatGrid) -> None:
+            _describe(offsets, turns, sums, faded, rarities, damping, *listed, out)
+            if further:
+                further(listed, out)
 
         return describe
 
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
-        pairs = self._reader.pairs(NAME, item)
-        scores = np.sqrt(pairs.strengths * pairs.sums[1]) * self._damping[pairs.targets]
-        retrieval.add_summed(pairs.targets, scores, item, 1)
+        _, targets, (strengths, users) = self._reader.pairs(NAME, item)
+        scores = np.sqrt(strengths * users) * self._damping[targets]
+        retrieval.add_summed(retrieval.turns_of(targets), scores, 1.0)
 
-    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats:
-        chosen, pairs = self._pairs_of(profile)
-        strengths, users = pairs.to_shortlist(items, retrieval)
+    def support(self, profile: Profile, items: Indices) -> Floats:
+        chosen = self._chosen(profile)
+        strengths, users = self._reader.pairs(NAME, profile.items[chosen]).between(items)
         support = np.zeros((len(profile.items), len(items)), np.float32)
         support[chosen] = np.sqrt(strengths * users)
         support *= (profile.weights * self._damping[profile.items])[:, None]
         return support
 
-    def _pairs_of(self, profile: Profile) -> tuple[Indices, Pairs]:
-        chosen = np.lexsort((-self._damping[profile.items], profile.places))[:ITEMS_READ]
-        return chosen, self._reader.pairs(NAME, profile.items[chosen])
+    def _chosen(self, profile: Profile) -> Indices | slice:
+        if len(profile.items) <= ITEMS_READ:
+            return slice(None)
+        return np.lexsort((-self._damping[profile.items], profile.places))[:ITEMS_READ]
 
-    def _second_hop(
-        self, first: Pairs, scores: Floats, profile: Profile, retrieval: Retrieval
-    ) -> Describe:
+    def _second_hop(self, totals: Floats, retrieval: Retrieval) -> Describe:
         """A visit of a few clicks has few links, so its best targets lend theirs."""
-        reached, strengths = retrieval.totals_of(first.targets, scores)
-        strengths *= self._damping[reached] * (retrieval.places(profile.seen, reached) == 0)
-        best = best_columns(strengths[None], HOP_SOURCES)[0]
-        pairs = self._reader.pairs(NAME, reached[best])
-        weights = strengths[best] * self._damping[reached[best]]
-        scores = pairs.of_sources(weights) * pairs.strengths * self._damping.take(pairs.targets)
-        retrieval.add_summed(pairs.targets, scores, profile.seen, 0.5)
-        return lambda items: (
-            weights @ pairs.to_shortlist(items, retrieval)[0] * self._damping[items]
-        )
+        sources, strengths = retrieval.best_of(HOP_SOURCES, totals, self._damping)
+        pairs = self._reader.pairs(NAME, sources)
+        turns = retrieval.turns_of(pairs.targets)
+        scores = _hop_scores(*pairs, sources, strengths, self._damping)
+        retrieval.add_summed(turns, scores, 0.5)
+        return lambda listed, out: _describe_hop(turns, scores, listed.column_of, out)
+
+
+@long_kernel
+def _pairs(
+    users: Indices,
+    lengths: Indices,
+    ends: Indices,
+    weights: Floats,
+    firsts: Indices,
+    partners: Indices,
+) -> tuple[Indices, Indices]:
+    seconds, at = np.empty(partners.sum(), np.int64), 0
+    strengths = np.empty(len(seconds), np.int64)
+    for number, first in enumerate(firsts):
+        length, end, count = lengths[users[first]], ends[users[first]], partners[number]
+        # 1 / length, scaled up by the share of the pairs that the window leaves out.
+        strength = np.float32(UNIT * (length - 1) / length / max(count, 1))
+        # The window has the item in its middle, and wraps round at the ends of the history.
+        for step in range(count):
+            second = first - count // 2 + step + (step >= count // 2)
+            second += length * ((second < end - length) - (second >= end))
+            seconds[at], strengths[at] = second, max(np.rint(strength * weights[second]), 1)
+            at += 1
+    return seconds, strengths
+
+
+@vector_helper
+def _weigh(
+    strengths: Floats, users: Floats, of_middle: float, of_strength: float, out: FloatGrid, at: int
+) -> None:
+    middles, plain = out[0][at:], out[1][at:]
+    for pair in range(len(strengths)):
+        # For a link of one user, that is 1 / √n.
+        middles[pair] = of_middle * np.sqrt(strengths[pair] * users[pair])
+        plain[pair] = of_strength * strengths[pair]
+
+
+@kernel
+def _scores(
+    offsets: Indices, sums: FloatGrid, faded: FloatGrid, rarities: Floats, in_a_visit: bool
+) -> FloatGrid:
+    """Two ways to find a shortlist × pairs."""
+    scores = np.empty((2, sums.shape[1]), np.float32)
+    for row, rarity in enumerate(rarities):
+        start, stop, whole = offsets[row], offsets[row + 1], faded[0, row] * rarity
+        late = faded[1, row] * rarity
+        weight = late if in_a_visit else whole * rarity
+        _weigh(sums[0][start:stop], sums[1][start:stop], whole, weight, scores, start)
+    return scores
+
+
+@kernel
+def _describe(
+    offsets: Indices,
+    turns: Int32s,
+    sums: FloatGrid,
+    faded: FloatGrid,
+    rarities: Floats,
+    damping: Floats,
+    items: Indices,
+    column_of: Int32s,
+    out: FloatGrid,
+) -> None:
+    for row, rarity in enumerate(rarities):
+        plain, late = faded[0, row], faded[1, row] * rarity
+        by_share, by_root = plain * rarity * rarity, plain * rarity * np.sqrt(rarity)
+        for pair in range(offsets[row], offsets[row + 1]):
+            column = column_of[turns[pair]]
+            if column >= 0:
+                strength, users = sums[0, pair], sums[1, pair]
+                middle, linked = np.sqrt(strength * users), min(users, np.float32(1))
+                out[0, column] += by_share * strength
+                out[1, column] += late * strength
+                out[2, column] += by_root * middle * np.sqrt(middle)
+                out[3, column] += by_root * users * np.sqrt(users)
+                out[4, column] += by_share * (users * damping[items[column]]) ** 2
+                out[5, column] += plain * linked
+                out[6, column] += by_share * (users - linked)
+                out[7, column] = max(out[7, column], by_share * strength)
+
+
+@kernel
+def _hop_scores(
+    offsets: Indices,
+    targets: Indices,
+    sums: FloatGrid,
+    sources: Indices,
+    strengths: Floats,
+    damping: Floats,
+) -> Floats:
+    scores = np.empty(len(targets), np.float32)
+    for row, source in enumerate(sources):
+        weight = strengths[row] * damping[source]
+        for pair in range(offsets[row], offsets[row + 1]):
+            scores[pair] = weight * sums[0, pair] * damping[targets[pair]]
+    return scores
+
+
+@kernel
+def _describe_hop(turns: Int32s, scores: Floats, column_of: Int32s, out: FloatGrid) -> None:
+    for pair, turn in enumerate(turns):
+        if column_of[turn] >= 0:
+            out[-1, column_of[turn]] += scores[pair]

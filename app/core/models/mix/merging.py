@@ -9,6 +9,7 @@ from app.core.hashing import NO_KEYS, Keys
 from app.core.models.mix import links, transitions, trend
 from app.core.models.mix.index.numbering import Numbering, distinct
 from app.core.models.mix.index.pair_merge import PairMerge
+from app.core.models.mix.index.row_sums import Cut
 from app.core.models.mix.index.segment_merge import SegmentMerge
 from app.core.models.mix.index.shard import NO_SHARD, Changes, Shard
 from app.core.models.mix.index.table import SUMS
@@ -41,9 +42,9 @@ def merge(shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None
         numbering = before.numbering.following(both.keys[remains])
         sums = sums.compress(remains, axis=1)
     segments = SegmentMerge(shards, changes, before, numbering, sums)
+    cut = Cut(recipe.links_per_item, recipe.min_link_users)
     for fact, width in tables.items():
-        limits = recipe.links_per_item, recipe.min_link_users
-        segments.add(PairMerge(fact.removeprefix(TABLE), width, *limits, numbering), both)
+        segments.add(PairMerge(fact.removeprefix(TABLE), width, cut, numbering), both)
     changed, earlier_pools = {new for _, new in changes}, before.group_pools or before.pools
     pools, group_pools = pools_of(shards, changed, earlier_pools, numbering, sums[0], recipe)
     return Index(numbering, sums, segments.built(), pools, group_pools, facts)

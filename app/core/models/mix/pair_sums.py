@@ -8,10 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from app.core.arrays import Array, Arrays
+from app.core.arrays import Arrays
 from app.core.items import Mask
-from app.core.models.mix.index.numbering import distinct
-from app.core.models.mix.index.table import Table, narrowest, summed
+from app.core.models.mix.index.row_sums import EVERY_PAIR, RowSums
+from app.core.models.mix.index.stack import Block
+from app.core.models.mix.index.table import blocks, joined, narrowest, offsets_of, summed
 from app.core.models.mix.part import Counted
 from app.core.models.mix.reader import OwnPairs
 from app.core.models.mix.timeline import Timeline
@@ -19,7 +20,7 @@ from app.core.recipe import Recipe
 from app.core.rows import Indices
 
 # Few enough to stay in the processor's cache.
-PAIRS_AT_ONCE = 65_536
+PAIRS_AT_ONCE = 32_768
 
 
 class PairSums(ABC):
@@ -36,7 +37,9 @@ class PairSums(ABC):
         """How many pairs start at each event."""
 
     @abstractmethod
-    def pairs(self, events: Timeline, firsts: Indices, partners: Indices) -> tuple[Indices, Array]:
+    def pairs(
+        self, events: Timeline, firsts: Indices, partners: Indices
+    ) -> tuple[Indices, Indices]:
         """For the pairs that start at these events: the second event, and a strength above 0."""
 
     def count(self, shard: Counted, recipe: Recipe) -> Arrays:
@@ -44,27 +47,25 @@ class PairSums(ABC):
         partners, items = self.partners(events), len(events.rows.item_ids)
         if not partners.any():
             return {}
-        bits = items.bit_length()
         by_item = narrowest(events.items).argsort(kind="stable")
-        starts = np.concatenate([[0], np.bincount(events.items, minlength=items).cumsum()])
-        block = np.bincount(events.items, partners, items).cumsum() // PAIRS_AT_ONCE
-        lengths, columns = [], []
-        for first, stop in pairwise([*np.flatnonzero(np.diff(block, prepend=-1)).tolist(), items]):
+        starts = offsets_of(np.bincount(events.items, minlength=items))
+        offsets = offsets_of(partners.take(by_item)).take(starts)
+        counts_users = not self.repeats or recipe.min_link_users > 1
+        sums, tables = RowSums(items, 1 + counts_users), []
+        for first, stop in blocks(np.diff(offsets), PAIRS_AT_ONCE):
             firsts = by_item[starts[first] : starts[stop]]
             seconds, strengths = self.pairs(events, firsts, partners[firsts])
-            cells = ((events.items[firsts] - first) << bits).repeat(partners[firsts])
-            cells |= events.items.take(seconds)
-            users = None
-            if self.repeats and recipe.min_link_users > 1:
-                stride = len(events.lengths)
-                users = summed(distinct(cells * stride + events.users[seconds]) // stride, [])[2]
-            cells, sums, occurrences = summed(cells, [strengths])
-            if (users := users if self.repeats else occurrences) is not None:
-                sums.append(users)
-            lengths.append(np.diff(cells.searchsorted(np.arange(stop - first + 1) << bits)))
-            columns.append([narrowest(column) for column in (cells & (2**bits - 1), *sums)])
-        targets, *totals = map(np.concatenate, zip(*columns, strict=True))
-        return Table(np.concatenate([[0], *lengths]).cumsum(), targets, totals).stored(self.name)
+            targets, columns = events.items.take(seconds), strengths[None]
+            if counts_users:
+                columns = np.ones((2, len(targets)), np.int64)
+                columns[0] = strengths
+            if counts_users and self.repeats:
+                cells = events.cells[firsts].repeat(partners[firsts]) * items + targets
+                columns[1] = 0
+                columns[1, np.unique(cells, return_index=True)[1]] = 1
+            block = Block(offsets[first : stop + 1] - offsets[first], targets, columns)
+            tables.append(sums.of_block(block, EVERY_PAIR))
+        return joined(tables).stored(self.name)
 
     def own_pairs(self, probes: Counted, positions: Indices) -> list[OwnPairs]:
         """For each probe, its pairs that lead to something that it holds out."""
@@ -74,16 +75,14 @@ class PairSums(ABC):
         seconds, strengths = self.pairs(events, firsts, partners[firsts])
         (held,) = counted.held_out.take(seconds).nonzero()
         firsts, items = firsts.repeat(partners[firsts])[held], len(positions)
-        cells = (events.users[firsts] * items + events.items[firsts]) * items
-        cells, (totals,), _ = summed(cells + events.items[seconds[held]], [strengths[held]])
-        sources, targets = positions[cells // items % items], positions[cells % items]
+        order = positions.argsort()
+        ranks, ascending = order.argsort().take(events.items), positions.take(order)
+        cells = (events.users[firsts] * items + ranks[firsts]) * items + ranks[seconds[held]]
+        cells, totals = summed(cells, strengths[held])
+        sources, targets = ascending[cells // items % items], ascending[cells % items]
         ends = cells.searchsorted(np.arange(len(events.lengths) + 1) * items**2).tolist()
         return [OwnPairs(sources[a:b], targets[a:b], totals[a:b]) for a, b in pairwise(ends)]
 
     def may_lead_to(self, counted: Counted) -> Mask:
         """The events at which a pair to a held-out one may start."""
         return np.ones(len(counted.held_out), np.bool_)
-
-
-def in_units(strengths: Array) -> Array:
-    return np.maximum(np.rint(strengths, out=strengths), 1, out=strengths).astype(np.uint32)

@@ -8,10 +8,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from app.core.arrays import Arrays
+from app.core.compiled import FloatGrid, kernel
 from app.core.events import Floats
 from app.core.items import Mask
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Retrieval
+from app.core.models.mix.retrieval import Listed, Retrieval
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
@@ -47,8 +48,8 @@ class Counted:
     held_out: Mask
 
 
-# The shortlist's items -> one row for each feature, with one value for each item.
-Describe = Callable[[Indices], Floats]
+# Fills in zeros: one row for each feature, with one value for each item of the shortlist.
+Describe = Callable[[Listed, FloatGrid], None]
 
 
 class Signal(Protocol):
@@ -58,7 +59,7 @@ class Signal(Protocol):
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
         """Add how like this one item others are, whatever their popularity."""
 
-    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats | None:
+    def support(self, profile: Profile, items: Indices) -> Floats | None:
         """The profile's items × these: how much each speaks for each, on any scale."""
 
 
@@ -72,8 +73,11 @@ class Part(Protocol):
         """None if the data gave it nothing. With `probes`, it must not know what they hold out."""
 
 
-def recency(profile: Profile, chosen: Indices | slice, rates: Floats) -> Floats:
-    """Rates × chosen items: their weights, which fade by e every 1 / rate places from the end."""
-    exponents = np.maximum(-rates[:, None] * profile.places[chosen], LEAST_EXPONENT)
-    faded: Floats = np.exp(exponents) * profile.weights[chosen]
+@kernel
+def recency(places: Floats, weights: Floats, rates: Floats) -> FloatGrid:
+    """Rates × items: their weights, which fade by e every 1 / rate places from the end."""
+    faded = np.empty((len(rates), len(places)), np.float32)
+    for row, rate in enumerate(rates):
+        for at, place in enumerate(places):
+            faded[row, at] = weights[at] * np.exp(max(-rate * place, np.float32(LEAST_EXPONENT)))
     return faded

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.core.compiled import FloatGrid, kernel
 from app.core.events import Floats
 from app.core.models.mix.index.whole import Index
-from app.core.models.mix.retrieval import Retrieval
 from app.core.recipe import Recipe
 from app.core.rows import Indices
+from app.core.selection import matches
 
 
 class OwnPairs(NamedTuple):
-    """The distinct pairs that one user added, with positions in the catalogue."""
+    """The distinct pairs that one user added, in the order of their positions."""
 
     sources: Indices
     targets: Indices
@@ -24,27 +25,18 @@ class OwnPairs(NamedTuple):
 class Pairs(NamedTuple):
     """The merged pairs that start at some items, end to end."""
 
-    lengths: Indices
+    offsets: Indices
     targets: Indices
-    sums: list[Floats]
+    # The table's sums × pairs.
+    sums: FloatGrid
 
-    @property
-    def strengths(self) -> Floats:
-        return self.sums[0]
-
-    def of_sources(self, values: Floats) -> Floats:
-        """From one value for each source to one for each pair."""
-        return values.repeat(self.lengths)
-
-    def to_shortlist(self, items: Indices, retrieval: Retrieval) -> Floats:
-        """The table's sums × sources × these items."""
-        sources, width = len(self.lengths), len(items) + 1
-        cells = retrieval.places(items, self.targets)
-        cells += np.arange(0, sources * width, width).repeat(self.lengths)
-        placed = np.zeros((len(self.sums), sources * width), np.float32)
-        for row, column in zip(placed, self.sums, strict=True):
-            row[cells] = column
-        return placed.reshape(len(placed), sources, width)[..., 1:]
+    def between(self, items: Indices) -> Floats:
+        """The table's sums × sources × these distinct items."""
+        sources = np.arange(len(self.offsets) - 1).repeat(np.diff(self.offsets))
+        pairs, columns = matches(self.targets, items)
+        placed = np.zeros((len(self.sums), len(self.offsets) - 1, len(items)), np.float32)
+        placed[:, sources[pairs], columns] = self.sums[:, pairs]
+        return placed
 
 
 class Reader:
@@ -56,9 +48,11 @@ class Reader:
         self._own: Mapping[str, OwnPairs] = {}
 
     def pairs(self, table: str, sources: Indices) -> Pairs:
-        pairs = Pairs(*self.index.gathered(table, sources, np.float32))
-        if table in self._own and len(pairs.targets):
-            self._take_away(self._own[table], pairs, sources)
+        offsets, slots, sums = self.index.stack(table).as_floats(sources)
+        pairs = Pairs(offsets, self.index.numbering.positions(slots), sums)
+        if table in self._own:
+            kept, fewest_users = self._recipe.links_per_item, self._recipe.min_link_users
+            _take_away(sources, *pairs, *self._own[table], kept, fewest_users)
         return pairs
 
     @contextmanager
@@ -69,26 +63,32 @@ class Reader:
         yield
         self._own, self.damping[items] = {}, whole
 
-    def _take_away(self, own: OwnPairs, pairs: Pairs, sources: Indices) -> None:
-        rows, mine = (sources[:, None] == own.sources).nonzero()
-        if not len(rows):
-            return
-        stride = len(self.index)
-        cells = pairs.targets + np.arange(0, len(sources) * stride, stride).repeat(pairs.lengths)
-        wanted = rows * stride + own.targets[mine]
-        at = cells.searchsorted(wanted)
-        (shown,) = (cells.take(at, mode="clip") == wanted).nonzero()
-        at, rows = at[shown], rows[shown]
-        left = pairs.strengths[at] - own.strengths[mine[shown]]
+
+@kernel
+def _take_away(
+    sources: Indices,
+    offsets: Indices,
+    targets: Indices,
+    sums: FloatGrid,
+    own_sources: Indices,
+    own_targets: Indices,
+    own_strengths: Indices,
+    kept: int,
+    fewest_users: int,
+) -> None:
+    for row, source in enumerate(sources):
+        own, at, stop = np.searchsorted(own_sources, source), offsets[row], offsets[row + 1]
         # A pair that only this user lifted into a full row would give the answer away.
-        starts = pairs.lengths.cumsum() - pairs.lengths
-        weakest = np.minimum.reduceat(np.append(pairs.strengths, pairs.strengths[-1]), starts)
-        stays = left >= (weakest * (pairs.lengths >= self._recipe.links_per_item))[rows]
-        if len(pairs.sums) > 1:
-            users = pairs.sums[1][at] - 1
-            stays &= users >= self._recipe.min_link_users
-            pairs.sums[1][at] = users * stays
-        pairs.strengths[at] = left * stays
+        weakest = sums[0][at:stop].min() if stop - at >= kept else 0
+        while own < len(own_sources) and own_sources[own] == source and at < stop:
+            if targets[at] == own_targets[own]:
+                left = sums[0, at] - own_strengths[own]
+                stays = left >= weakest
+                if len(sums) > 1:
+                    stays &= sums[1, at] - 1 >= fewest_users
+                    sums[1, at] = (sums[1, at] - 1) * stays
+                sums[0, at] = left * stays
+            own, at = (own, at + 1) if targets[at] < own_targets[own] else (own + 1, at)
 
 
 def _damping(counts: Indices) -> Floats:

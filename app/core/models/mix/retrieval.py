@@ -1,4 +1,7 @@
-"""Adding up what speaks for items, at a cost that follows the candidates and not the catalogue."""
+"""Adding up what speaks for items, at a cost that follows the candidates and not the catalogue.
+
+An item becomes a candidate when it is first named, and goes by its turn from then on.
+"""
 
 import threading
 from collections.abc import Callable
@@ -6,22 +9,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from app.core.compiled import Int32s, helper, kernel, vector_helper
 from app.core.events import Floats
-from app.core.models.mix.index.pool import TINY
+from app.core.profile import NO_ITEMS
 from app.core.rows import Indices
 from app.core.scores import Admits
 
-# Picking an item out costs about this many times as much as passing over it.
-_COST_OF_PICKING = 3
-
-
-class _Scratch(NamedTuple):
-    """Over the catalogue, and all zeros between uses."""
-
-    sums: Floats
-    totals: Floats
-    places: Indices
-
+# A score this small is rounding.
+TINY = 1e-12
+_ITEM_BITS = 2**32 - 1
 
 _idle = threading.local()
 
@@ -29,13 +25,20 @@ _idle = threading.local()
 Deeper = Callable[[Admits], tuple[Indices, Floats]]
 
 
+class Listed(NamedTuple):
+    items: Indices
+    # For each turn, its place among them, or -1.
+    column_of: Int32s
+
+
 class Retrieval:
-    def __init__(self, scratch: _Scratch, items: int) -> None:
-        self._scratch = scratch
-        self._sums, self._totals = scratch.sums[:items], scratch.totals[:items]
-        self._places = scratch.places[:items]
-        self._touched: dict[int, Indices] = {}
-        self._touched_all = False
+    """For a `with` block. Each thread keeps one between uses."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self._turn_of = np.full(room, -1, np.int32)
+        self._items, self._sums = np.empty(room + 1, np.int64), np.zeros(room, np.float32)
+        self._count = self._seen = 0
         # What is worth adding only for a list that reaches past the shortlist.
         self.deeper: list[Deeper] = []
 
@@ -43,75 +46,166 @@ class Retrieval:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        # After an error, the scratch arrays may not be all zeros.
+        # After an error, the count may be wrong.
         if error is None:
-            _idle.scratch = self._scratch
+            _clear(self._turn_of, self._items, self._sums, self._count)
+            self._count, self.deeper, _idle.retrieval = 0, [], self
 
-    def add_to_all(self, values: Floats) -> None:
-        self._sums += values
-        self._touched_all = True
+    def start(self, seen: Indices) -> Self:
+        self.turns_of(seen)
+        self._seen = self._count
+        return self
+
+    def turns_of(self, items: Indices) -> Int32s:
+        turns, self._count = _enlist(self._turn_of, self._items, self._count, items)
+        return turns
 
     def add(self, items: Indices, values: Floats) -> None:
-        """An item that is named twice has the same value both times, and gains it once."""
-        self._sums[items] += values
-        self._touched[id(items)] = items
+        _add(self._sums, self.turns_of(items), values)
 
-    def add_summed(self, targets: Indices, scores: Floats, seen: Indices, weight: float) -> None:
-        """Add the scores up by target, so that the best unseen item gains `weight`."""
-        totals = self._totals
-        np.add.at(totals, targets, scores)
-        totals[seen] = 0
-        if _COST_OF_PICKING * len(targets) > len(totals):
-            totals *= weight / max(totals.item(totals.argmax()), TINY)
-            self.add_to_all(totals)
-            totals.fill(0)
-        else:
-            sums = totals.take(targets)
-            totals[targets] = 0
-            self.add(targets, sums * (weight / float(sums.max(initial=TINY))))
+    def add_scaled(self, items: Indices, scores: Floats) -> float:
+        """So that the best unseen of these distinct items gains 1. Returns its score, or 0."""
+        return _add_scaled(self._sums, self.turns_of(items), scores, self._seen)
 
-    def totals_of(self, targets: Indices, scores: Floats) -> tuple[Indices, Floats]:
-        """The distinct targets and their sums, which are not added to the retrieval."""
-        np.add.at(self._totals, targets, scores)
-        items = self._distinct(targets)
-        totals = self._totals.take(items)
-        self._totals[items] = 0
-        return items, totals
+    def add_summed(self, turns: Int32s, scores: Floats, weight: float) -> Floats:
+        """Adds the scores up by unseen candidate, so that the best gains `weight`.
 
-    def collect(self, also: Indices) -> tuple[Indices, Floats]:
-        """The distinct items that gained something or are in `also`, and their sums. Then empty.
-
-        If they are all of the catalogue, they are in order.
+        Returns the totals, by turn.
         """
-        touched, self._touched = [also, *self._touched.values()], {}
-        if self._touched_all or _COST_OF_PICKING * sum(map(len, touched)) > len(self._sums):
-            self._touched_all, sums = False, self._sums.copy()
-            self._sums.fill(0)
-            return np.arange(len(sums)), sums
-        items = self._distinct(np.concatenate(touched))
-        sums = self._sums.take(items)
-        self._sums[items] = 0
-        return items, sums
+        return _add_summed(self._sums[: self._count], turns, scores, self._seen, weight)
 
-    def places(self, listed: Indices, items: Indices) -> Indices:
-        """For each of `items`, its place among `listed` counted from 1, or else 0."""
-        self._places[listed] = np.arange(1, len(listed) + 1)
-        places = self._places.take(items)
-        self._places[listed] = 0
-        return places
+    def collected(self) -> tuple[Indices, Floats]:
+        """By turn, so the seen come first: the candidates and their sums."""
+        return self._items[: self._count].copy(), self._sums[: self._count].copy()
 
-    def _distinct(self, items: Indices) -> Indices:
-        turns = np.arange(len(items))
-        self._places[items] = turns
-        distinct = items.compress(self._places.take(items) == turns)
-        self._places[distinct] = 0
-        return distinct
+    def best(self, count: int, standing: Floats) -> tuple[Indices, Floats]:
+        """The unseen candidates with the highest sums, once their standing is added."""
+        keys = _keys_of_sums(self._items, self._sums[: self._count], self._seen, standing)
+        return _unpacked(_least(keys, count))
+
+    def best_of(self, count: int, totals: Floats, scales: Floats) -> tuple[Indices, Floats]:
+        """The items with the highest totals above 0, times their scales."""
+        return _unpacked(_least(_keys_of_totals(self._items, totals, scales), count))
+
+    def listed(self, items: Indices) -> Listed:
+        """Of distinct candidates."""
+        return Listed(items, _columns(self._turn_of, self._count, items))
 
 
-def retrieving(items: int) -> Retrieval:
-    """For a `with` block, which must collect what it adds."""
-    scratch: _Scratch | None = vars(_idle).pop("scratch", None)
-    if scratch is None or len(scratch.sums) < items:
-        room = items + items // 8
-        scratch = _Scratch(np.zeros(room, "f"), np.zeros(room, "f"), np.zeros(room, np.int64))
-    return Retrieval(scratch, items)
+def retrieving(catalogue: int, seen: Indices = NO_ITEMS) -> Retrieval:
+    retrieval: Retrieval | None = vars(_idle).pop("retrieval", None)
+    if retrieval is None or retrieval.room < catalogue:
+        retrieval = Retrieval(catalogue + catalogue // 8)
+    return retrieval.start(seen)
+
+
+def _least(keys: Indices, count: int) -> Indices:
+    if len(keys) > count:
+        keys.partition(count)
+        keys = keys[:count]
+    keys.sort()
+    return keys
+
+
+@kernel
+def _enlist(turn_of: Int32s, items: Indices, count: int, named: Indices) -> tuple[Int32s, int]:
+    turns = np.empty(len(named), np.int32)
+    for at, item in enumerate(named):
+        known = turn_of[item]
+        turns[at] = turn_of[item] = count if known < 0 else known
+        items[count] = item
+        count += known < 0
+    return turns, count
+
+
+@kernel
+def _clear(turn_of: Int32s, items: Indices, sums: Floats, count: int) -> None:
+    for turn in range(count):
+        turn_of[items[turn]], sums[turn] = -1, 0
+
+
+@kernel
+def _columns(turn_of: Int32s, count: int, items: Indices) -> Int32s:
+    column_of = np.full(count, -1, np.int32)
+    for column, item in enumerate(items):
+        column_of[turn_of[item]] = column
+    return column_of
+
+
+@kernel
+def _add(sums: Floats, turns: Int32s, values: Floats) -> None:
+    for at, turn in enumerate(turns):
+        sums[turn] += values[at]
+
+
+@kernel
+def _add_scaled(sums: Floats, turns: Int32s, scores: Floats, seen: int) -> float:
+    best = np.float32(0)
+    for at, turn in enumerate(turns):
+        if scores[at] > best and turn >= seen:
+            best = scores[at]
+    if best <= TINY:
+        return 0.0
+    scale = np.float32(1 / best)
+    for at, turn in enumerate(turns):
+        sums[turn] += scores[at] * scale
+    return float(best)
+
+
+@vector_helper
+def _add_share(sums: Floats, totals: Floats, weight: float) -> None:
+    """Floats of 0 or more are in the order of their bits, which vector registers compare."""
+    bits, best = totals.view(np.int32), np.int32(0)
+    for turn in range(len(bits)):
+        best = max(best, bits[turn])
+    scale = np.float32(weight / max(float(np.int32(best).view(np.float32)), TINY))
+    for turn in range(len(sums)):
+        sums[turn] += totals[turn] * scale
+
+
+@kernel
+def _add_summed(sums: Floats, turns: Int32s, scores: Floats, seen: int, weight: float) -> Floats:
+    totals = np.zeros(len(sums), np.float32)
+    for at, turn in enumerate(turns):
+        totals[turn] += scores[at]
+    totals[:seen] = 0
+    _add_share(sums, totals, weight)
+    return totals
+
+
+@helper
+def _ordered(bits: np.int64) -> np.int64:
+    """From a float's bits to an integer that sorts as the float does, and back."""
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+
+@helper
+def _key(value: float, item: int) -> np.int64:
+    """Lower for a higher value, and then for an earlier item."""
+    return ~_ordered(np.int64(np.float32(value).view(np.int32))) << 32 | item
+
+
+@kernel
+def _keys_of_sums(items: Indices, sums: Floats, seen: int, standing: Floats) -> Indices:
+    keys = np.empty(len(sums) - seen, np.int64)
+    for turn in range(seen, len(sums)):
+        keys[turn - seen] = _key(sums[turn] + standing[items[turn]], items[turn])
+    return keys
+
+
+@kernel
+def _keys_of_totals(items: Indices, totals: Floats, scales: Floats) -> Indices:
+    keys, count = np.empty(len(totals), np.int64), 0
+    for turn, total in enumerate(totals):
+        if total > 0:
+            keys[count] = _key(total * scales[items[turn]], items[turn])
+            count += 1
+    return keys[:count]
+
+
+@kernel
+def _unpacked(keys: Indices) -> tuple[Indices, Floats]:
+    items, bits = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
+    for at, key in enumerate(keys):
+        items[at], bits[at] = key & _ITEM_BITS, _ordered(~key >> 32)
+    return items, bits.view(np.float32)

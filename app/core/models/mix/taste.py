@@ -1,17 +1,18 @@
 """The low-rank Gram matrix of `svd`, which carries dense data."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import torch
 
 from app.core.arrays import Arrays
+from app.core.compiled import FloatGrid, Real, kernel, vector_helper
 from app.core.events import Floats
-from app.core.models.mix.index.pool import ITEMS_SOUGHT, NARROW, TINY, Pool
+from app.core.models.mix.index.pool import ITEMS_SOUGHT, NARROW, Pool
 from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Retrieval
+from app.core.models.mix.retrieval import Listed, Retrieval
 from app.core.models.svd import RANK_IN_ALL, Svd
 from app.core.profile import Profile
 from app.core.recipe import Recipe
@@ -23,7 +24,7 @@ WIDE_RANK_IN_ALL = 1280
 SHARDS_SHARING_RANK = 20
 # Beyond these, a shard's items have one user each, and would only slow its training.
 MOST_ITEMS_A_SHARD = 24_576
-RATES = np.array([0, 1 / 3, 0], np.float32)
+RATES = np.array([0, 1 / 3], np.float32)
 # Thin data supports only the leading dimensions.
 BROAD_DIMENSIONS = (12, 36)
 # For each situation. Within a visit, transitions find most of the shortlist.
@@ -77,39 +78,15 @@ class _Placed:
         self.pool, self._keys = pool, index.keys
         self.positions = index.numbering.find(pool.keys)
         self.sought = self.positions[:ITEMS_SOUGHT]
-        self._row_of: Indices | None = None
-        # A table for each of many pools would take more memory than their vectors.
-        if len(index.pools) == 1:
-            self._row_of = np.full(len(index), len(pool.keys))
-            self._row_of[self.positions] = np.arange(len(pool.keys))
 
     def rows_of(self, items: Indices) -> Indices:
-        if self._row_of is None:
-            return self.pool.rows_of(self._keys[items])
-        return self._row_of.take(items)
-
-    def add_sought(self, scores: Floats, retrieval: Retrieval) -> None:
-        if self._row_of is not None and len(scores) == len(self._row_of):
-            retrieval.add_to_all(scores.take(self._row_of))
-        else:
-            retrieval.add(self.sought, scores)
+        return self.pool.rows_of(self._keys.take(items))
 
     def beyond_sought(self, taste: Floats, best: float, admits: Admits) -> tuple[Indices, Floats]:
         rows = admits(self.positions[ITEMS_SOUGHT:]).nonzero()[0] + ITEMS_SOUGHT
         # Not a matrix product, whose bits would depend on which other rows are admitted.
         scores = np.einsum("id,d->i", self.pool.vectors[rows, : len(taste)], taste / best)
         return self.positions[rows], scores
-
-    @cached_property
-    def history_scales(self) -> Floats:
-        """Likeness is a sum of cosines, in which a rare item says as much as a popular one."""
-        return np.stack([*[self.pool.history_scale] * 2, self.pool.inverse_shrunk_lengths])
-
-    @cached_property
-    def in_use(self) -> Floats:
-        """The dimensions of each of five views of a history."""
-        widths = np.array([len(self.pool.power)] * 3 + list(BROAD_DIMENSIONS))
-        return (np.arange(len(self.pool.power)) < widths[:, None]) * self.pool.shrinkage
 
 
 class _Signal:
@@ -123,26 +100,16 @@ class _Signal:
         placed = self._pool_for(profile.items)
         pool = placed.pool
         own = placed.rows_of(profile.items)
-        faded = recency(profile, slice(None), RATES)
-        faded *= placed.history_scales.take(own, axis=1)
-        views = (faded @ pool.vectors.take(own, axis=0)).take((0, 1, 2, 0, 0), axis=0)
-        views *= placed.in_use
+        faded = recency(profile.places, profile.weights, RATES)
+        lengths = pool.inverse_shrunk_lengths
+        views = _views(pool.vectors, pool.history_scale, lengths, pool.shrinkage, own, faded)
         taste = views[int(situation == Situation.IN_A_VISIT), : SOUGHT_DIMENSIONS[situation]]
-        found = pool.popular_scores(taste)
-        seen = own if len(own) == len(profile.seen) else placed.rows_of(profile.seen)
-        unseen = found.copy()
-        unseen[seen[seen < len(found)]] = 0
-        if (best := unseen.item(unseen.argmax())) > TINY:
-            found /= best
-            placed.add_sought(found, retrieval)
+        if best := retrieval.add_scaled(placed.sought, pool.popular_scores(taste)):
             retrieval.deeper.append(partial(placed.beyond_sought, taste, best))
 
-        def describe(items: Indices) -> Floats:
-            rows = placed.rows_of(items)
-            ridge = views @ pool.vectors.take(rows, axis=0).T
-            ridge[2] *= pool.inverse_shrunk_lengths[rows]
-            inverse_lengths = pool.inverse_lengths[rows]
-            return np.concatenate([ridge, ridge[:2] * inverse_lengths, inverse_lengths[None] == 0])
+        def describe(listed: Listed, out: FloatGrid) -> None:
+            rows = placed.rows_of(listed.items)
+            _describe(pool.vectors, pool.inverse_lengths, lengths, views, rows, out)
 
         return describe
 
@@ -155,7 +122,7 @@ class _Signal:
             trust = (pool.counts / (pool.counts + USERS_OF_HALF_TRUST)).astype(np.float32)
             retrieval.add(placed.positions, 2 * cosines[:-1] * trust * trust[row])
 
-    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats:
+    def support(self, profile: Profile, items: Indices) -> Floats:
         placed = self._pool_for(profile.items)
         pool, own, listed = placed.pool, placed.rows_of(profile.items), placed.rows_of(items)
         weights = pool.inverse_shrunk_lengths[own] * profile.weights
@@ -168,6 +135,65 @@ class _Signal:
             return self._pools[0]
         votes = np.bincount(self._homes[items], self._damping[items], len(self._pools) + 1)
         return self._pools[int(votes[:-1].argmax())]
+
+
+@vector_helper
+def _add_times(total: Floats, weight: float, vector: Floats) -> None:
+    for dimension in range(len(total)):
+        total[dimension] += weight * vector[dimension]
+
+
+@vector_helper
+def _dot(view: Floats, vector: Floats) -> Real:
+    total = np.float32(0)
+    for dimension in range(len(view)):
+        total += view[dimension] * vector[dimension]
+    return total
+
+
+@kernel
+def _views(
+    vectors: FloatGrid,
+    history_scale: Floats,
+    inverse_shrunk_lengths: Floats,
+    shrinkage: Floats,
+    rows: Indices,
+    faded: FloatGrid,
+) -> FloatGrid:
+    """A history's taste: of all of it, of the last few, and as a sum of cosines.
+
+    In that sum, a rare item says as much as a popular one.
+    """
+    views = np.zeros((3, vectors.shape[1]), np.float32)
+    for at, row in enumerate(rows):
+        _add_times(views[0], faded[0, at] * history_scale[row], vectors[row])
+        _add_times(views[1], faded[1, at] * history_scale[row], vectors[row])
+        _add_times(views[2], faded[0, at] * inverse_shrunk_lengths[row], vectors[row])
+    for view in range(len(views)):
+        for dimension, kept in enumerate(shrinkage):
+            views[view, dimension] *= kept
+    return views
+
+
+@kernel
+def _describe(
+    vectors: FloatGrid,
+    inverse_lengths: Floats,
+    inverse_shrunk_lengths: Floats,
+    views: FloatGrid,
+    rows: Indices,
+    out: FloatGrid,
+) -> None:
+    whole, late, cosines = views[0], views[1], views[2]
+    broadest, broad = whole[: BROAD_DIMENSIONS[0]], whole[: BROAD_DIMENSIONS[1]]
+    for column, row in enumerate(rows):
+        vector = vectors[row]
+        out[0, column], out[1, column] = _dot(whole, vector), _dot(late, vector)
+        out[2, column] = _dot(cosines, vector) * inverse_shrunk_lengths[row]
+        out[3, column], out[4, column] = _dot(broadest, vector), _dot(broad, vector)
+        out[5, column] = out[0, column] * inverse_lengths[row]
+        out[6, column] = out[1, column] * inverse_lengths[row]
+        out[7, column] = inverse_lengths[row] == 0
 
 
 def _homes(index: Index, pools: list[_Placed]) -> Indices:

@@ -4,11 +4,13 @@ Taste is approximate, so a changed group is pooled again from all its shards, in
 """
 
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from app.core.compiled import FloatGrid, StoredGrid, long_kernel, vector_helper
 from app.core.events import Floats
 from app.core.groups import groups_of
 from app.core.hashing import NO_KEYS, Keys
@@ -38,6 +40,8 @@ USERS_WORTH_SEARCHING = 16
 MOST_SEARCHED_CELLS = 10_000_000
 # One pool serves everyone if the mean group's items have this share of all rows.
 SHARED_ROWS = 0.75
+# As a share of the strongest direction's power. Below it lies rounding.
+WEAKEST_WHITENED = 1e-6
 NO_POOL = Pool.read(
     {
         "keys": NO_KEYS,
@@ -105,44 +109,57 @@ def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diag
     row_of = np.full(len(counts), len(chosen))
     row_of[chosen] = np.arange(len(chosen))
     counts = counts[chosen].astype(np.int64)
-    scale = torch.from_numpy((counts + 1.0) ** -ITEM_DAMPING).float()[:, None]
-
-    def members(most: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """Each factor's rows in the pool and their vectors, for the pool's first items."""
-        found = []
-        for factor, rows in zip(factors, map(row_of.take, placed), strict=True):
-            (kept,) = (rows < most).nonzero()
-            vectors = torch.empty(len(kept), factor.vectors.shape[1])
-            factor.vectors.take(kept, axis=0, out=vectors.numpy(), mode="clip")
-            found.append((torch.from_numpy(rows[kept]), vectors))
-        return found
+    scale = ((counts + 1.0) ** -ITEM_DAMPING).astype(np.float32)
+    rows_of = [row_of.take(items) for items in placed]
 
     widths = [factor.vectors.shape[1] for factor in factors]
-    searched = _items_searched(counts, sum(widths), dimensions)
-    head, of_head = torch.zeros(searched, sum(widths)), members(searched)
-    for columns, (rows, vectors) in zip(head.split(widths, dim=1), of_head, strict=True):
-        columns.index_copy_(0, rows, vectors)
-    directions = leading_directions(
-        head.mul_(scale[:searched]), recipe.seed, dimensions, has_diagonal
-    )
+    head = torch.zeros(_items_searched(counts, sum(widths), dimensions), sum(widths))
+    for factor, rows, column in zip(factors, rows_of, accumulate(widths, initial=0), strict=False):
+        _add_rows(factor.vectors, rows, scale, head.numpy(), column)
+    directions = leading_directions(head, recipe.seed, dimensions, has_diagonal, _whitened)
+    del head
 
     projected, diagonal = torch.zeros(len(chosen), directions.shape[1]), torch.zeros(len(chosen), 1)
-    whole = of_head if searched == len(chosen) else members(len(chosen))
-    for part, (rows, vectors) in zip(directions.split(widths), whole, strict=True):
-        projected.index_add_(0, rows, vectors @ part)
+    for factor, rows, part in zip(factors, rows_of, directions.split(widths), strict=True):
+        (kept,) = (rows < len(chosen)).nonzero()
+        # A copy, since BLAS may round differently on another alignment.
+        own = torch.empty(len(kept), len(part))
+        factor.vectors.take(kept, axis=0, out=own.numpy(), mode="clip")
+        _add_rows((own @ part).numpy(), rows[kept], scale, projected.numpy(), 0)
         if has_diagonal:
-            diagonal[rows] += torch.linalg.vector_norm(vectors, dim=1, keepdim=True).square()
-    power, vectors = eigenpairs(projected.mul_(scale), diagonal * scale**2)
+            lengths = torch.linalg.vector_norm(own, dim=1).numpy() * scale[rows[kept]]
+            diagonal.numpy()[rows[kept], 0] += np.square(lengths)
+    power, leading = eigenpairs(projected, diagonal)
+    vectors = np.zeros((len(chosen) + 1, len(power)), np.float32)
     # A vector of an item that too few people have would tell of their other items.
-    vectors *= torch.from_numpy(counts >= recipe.min_link_users)[:, None] / scale
-    return Pool.read(
-        {
-            "keys": every.keys[chosen],
-            "counts": counts,
-            "vectors": np.pad(vectors.numpy(), ((0, 1), (0, 0))),
-            "power": power.numpy(),
-        }
-    )
+    undamped = (counts >= recipe.min_link_users) / scale
+    np.multiply(leading.numpy(), undamped[:, None], out=vectors[:-1])
+    keys = every.keys[chosen]
+    return Pool.read({"keys": keys, "counts": counts, "vectors": vectors, "power": power.numpy()})
+
+
+def _whitened(basis: torch.Tensor) -> torch.Tensor:
+    """Of the same span, and near enough to orthonormal, in a third of the time of a QR."""
+    power, rotation = torch.linalg.eigh((basis.T @ basis).double())
+    floor = max(float(power[-1]) * WEAKEST_WHITENED, torch.finfo(basis.dtype).tiny)
+    whitened: torch.Tensor = basis @ (rotation * power.clamp(min=floor).rsqrt()).float()
+    return whitened
+
+
+@vector_helper
+def _add_times(total: Floats, weight: float, vector: Floats) -> None:
+    for at in range(min(len(total), len(vector))):
+        total[at] += weight * vector[at]
+
+
+@long_kernel
+def _add_rows(
+    vectors: StoredGrid, rows: Indices, scale: Floats, to: FloatGrid, column: int
+) -> None:
+    """Scaled, and from this column on. Rows that `to` lacks are left out."""
+    for own, row in enumerate(rows):
+        if row < len(to):
+            _add_times(to[row][column:], scale[row], vectors[own])
 
 
 def _items_searched(counts: Indices, width: int, dimensions: int) -> int:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from app.core.arrays import Array
+from app.core.compiled import FloatGrid, Int32s, kernel, long_kernel
 from app.core.events import Floats
 from app.core.items import Mask
-from app.core.models.links import ranges
-from app.core.models.mix.pair_sums import PairSums, in_units
+from app.core.models.mix.pair_sums import PairSums
 from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
 from app.core.models.mix.reader import Pairs, Reader
-from app.core.models.mix.retrieval import Retrieval
+from app.core.models.mix.retrieval import Listed, Retrieval
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.rows import Indices
@@ -42,11 +41,10 @@ class Transitions(PairSums):
         partners: Indices = events.remaining.clip(max=WINDOW) * events.in_order
         return partners
 
-    def pairs(self, events: Timeline, firsts: Indices, partners: Indices) -> tuple[Indices, Array]:
-        distances = ranges(np.ones_like(partners), partners)
-        seconds = firsts.repeat(partners) + distances
-        weights = UNIT * events.weights.take(seconds)
-        return seconds, in_units(np.divide(weights, distances, dtype=np.float32))
+    def pairs(
+        self, events: Timeline, firsts: Indices, partners: Indices
+    ) -> tuple[Indices, Indices]:
+        return _pairs(events.weights, firsts, partners)
 
     def may_lead_to(self, counted: Counted) -> Mask:
         events = counted.events
@@ -63,34 +61,82 @@ class _Signal:
         self._damping = reader.damping
 
     def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
-        _, pairs, faded = self._pairs_of(profile)
-        scores = np.sqrt(pairs.strengths * self._damping.take(pairs.targets))
-        scores *= pairs.of_sources(faded[2])
-        retrieval.add_summed(pairs.targets, scores, profile.seen, RETRIEVAL_WEIGHTS[situation])
+        _, (offsets, targets, sums), faded = self._pairs_of(profile)
+        turns = retrieval.turns_of(targets)
+        strengths, scores = _scores(offsets, targets, sums, faded, self._damping)
+        retrieval.add_summed(turns, scores, RETRIEVAL_WEIGHTS[situation])
 
-        def describe(items: Indices) -> Floats:
-            strengths = pairs.to_shortlist(items, retrieval)[0] * self._damping[items]
-            return np.concatenate([faded[:2] @ strengths, faded[2:] @ np.sqrt(strengths)])
+        def describe(listed: Listed, out: FloatGrid) -> None:
+            _describe(offsets, turns, strengths, faded, listed.column_of, out)
 
         return describe
 
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
-        pairs = self._reader.pairs(NAME, item)
-        scores = np.sqrt(pairs.strengths * self._damping[pairs.targets])
-        retrieval.add_summed(pairs.targets, scores, item, LIKENESS_WEIGHT)
+        _, targets, sums = self._reader.pairs(NAME, item)
+        scores = np.sqrt(sums[0] * self._damping[targets])
+        retrieval.add_summed(retrieval.turns_of(targets), scores, LIKENESS_WEIGHT)
 
-    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> Floats | None:
+    def support(self, profile: Profile, items: Indices) -> Floats | None:
         if not profile.ordered:
             return None
         latest, pairs, faded = self._pairs_of(profile)
         support = np.zeros((len(profile.items), len(items)), np.float32)
-        support[latest] = faded[2, :, None] * np.sqrt(pairs.to_shortlist(items, retrieval)[0])
+        support[latest] = faded[2, :, None] * np.sqrt(pairs.between(items)[0])
         return support
 
-    def _pairs_of(self, profile: Profile) -> tuple[Indices, Pairs, Floats]:
+    def _pairs_of(self, profile: Profile) -> tuple[Indices, Pairs, FloatGrid]:
         latest = profile.places.argsort(kind="stable")[:LATEST_READ]
-        sources, faded = profile.items[latest], recency(profile, latest, RATES)
-        rarity = self._damping[sources]
-        faded[:2] *= rarity
-        faded[2:] *= np.sqrt(rarity)
+        sources = profile.items.take(latest)
+        faded = recency(profile.places.take(latest), profile.weights.take(latest), RATES)
+        _damp(faded, sources, self._damping)
         return latest, self._reader.pairs(NAME, sources), faded
+
+
+@long_kernel
+def _pairs(weights: Floats, firsts: Indices, partners: Indices) -> tuple[Indices, Indices]:
+    seconds, at = np.empty(partners.sum(), np.int64), 0
+    strengths = np.empty(len(seconds), np.int64)
+    for number, first in enumerate(firsts):
+        for distance in range(1, partners[number] + 1):
+            strength = np.float32(UNIT) * weights[first + distance] / np.float32(distance)
+            seconds[at], strengths[at] = first + distance, max(np.rint(strength), 1)
+            at += 1
+    return seconds, strengths
+
+
+@kernel
+def _damp(faded: FloatGrid, sources: Indices, damping: Floats) -> None:
+    for row, source in enumerate(sources):
+        for view in range(len(faded)):
+            faded[view, row] *= damping[source] if view < 2 else np.sqrt(damping[source])
+
+
+@kernel
+def _scores(
+    offsets: Indices, targets: Indices, sums: FloatGrid, faded: FloatGrid, damping: Floats
+) -> tuple[Floats, Floats]:
+    """For each pair, its damped strength and what it adds to the retrieval."""
+    strengths, scores = np.empty(len(targets), np.float32), np.empty(len(targets), np.float32)
+    for row in range(len(offsets) - 1):
+        for pair in range(offsets[row], offsets[row + 1]):
+            strengths[pair] = strength = sums[0, pair] * damping[targets[pair]]
+            scores[pair] = faded[2, row] * np.sqrt(strength)
+    return strengths, scores
+
+
+@kernel
+def _describe(
+    offsets: Indices,
+    turns: Int32s,
+    strengths: Floats,
+    faded: FloatGrid,
+    column_of: Int32s,
+    out: FloatGrid,
+) -> None:
+    for row in range(len(offsets) - 1):
+        for pair in range(offsets[row], offsets[row + 1]):
+            column = column_of[turns[pair]]
+            if column >= 0:
+                strength, root = strengths[pair], np.sqrt(strengths[pair])
+                for view in range(len(faded)):
+                    out[view, column] += faded[view, row] * (strength if view < 2 else root)

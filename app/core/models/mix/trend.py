@@ -5,18 +5,18 @@ sums that fade towards a horizon a few days on, so that a new day seldom changes
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from app.core.arrays import Array, Arrays
+from app.core.compiled import FloatGrid, IndexGrid, kernel
 from app.core.events import DATED, DAY, HOUR, Floats
 from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.index.table import narrowest, summed
 from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Counted, Describe, Feature, Situation
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Retrieval
+from app.core.models.mix.retrieval import Listed, Retrieval
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
@@ -34,8 +34,6 @@ HORIZON_STEP = 16
 WEIGHT_UNIT = 64
 FADING_UNIT = 2**16
 FADING = np.rint(FADING_UNIT * 0.5 ** (np.arange(REMEMBERED_DAYS + 1) / HALF_LIVES[:, None]))
-# Up to here, working out every item's features costs a release less than its requests would pay.
-MOST_ITEMS_AT_ONCE = 65_536
 RETRIEVAL_WEIGHTS = (0.0, 0.2, 1.5)
 
 
@@ -122,27 +120,31 @@ class _Shares:
         self._sums, totals = sums, sums.sum(axis=1).clip(min=0)
         in_events = 2 ** (days_ahead / HALF_LIVES) / (WEIGHT_UNIT * FADING_UNIT)
         recent = totals[1:] * in_events + POPULARITY_EVENTS
-        self._of_sums = np.diag([1 / totals[0], *(in_events / recent)])
-        self._of_sums[1:, 0] = POPULARITY_EVENTS / totals[0] / recent
+        self._of_own = np.array([1 / totals[0], *(in_events / recent)], np.float32)
+        self._of_users = np.array([0, *(POPULARITY_EVENTS / totals[0] / recent)], np.float32)
         # An item with few events has a ratio near 1.
         self._floor = 0.2 / len(index)
 
-    def rise(self, items: Indices) -> Floats:
-        if self._sums.shape[1] <= MOST_ITEMS_AT_ONCE:
-            return self._rise_of_all.take(items, axis=1)
-        return self._rise_of(self._sums.take(items, axis=1))
-
-    @cached_property
-    def _rise_of_all(self) -> Floats:
-        return self._rise_of(self._sums)
-
-    def _rise_of(self, sums: Indices) -> Floats:
-        shares = np.log(self._of_sums @ np.maximum(sums, 0) + self._floor)
-        return np.asarray(shares[1:] - shares[0], np.float32)
+    def rise(self, listed: Listed, out: FloatGrid) -> None:
+        _ratios(self._sums, self._of_own, self._of_users, self._floor, listed.items, out)
+        np.log(out, out=out)
 
     def wanted(self) -> Floats:
-        shares = self._sums[0] * self._of_sums[1, 0] + self._sums[1] * self._of_sums[1, 1]
-        return np.asarray(shares / shares.max(), np.float32)
+        shares: Floats = np.multiply(self._sums[0], self._of_users[1], dtype=np.float32)
+        shares += np.multiply(self._sums[1], self._of_own[1], dtype=np.float32)
+        shares /= shares.max()
+        return shares
+
+
+@kernel
+def _ratios(
+    sums: IndexGrid, of_own: Floats, of_users: Floats, floor: float, items: Indices, out: FloatGrid
+) -> None:
+    for column, item in enumerate(items):
+        users = max(sums[0, item], 0)
+        for row in range(1, len(sums)):
+            share = of_own[row] * max(sums[row, item], 0) + of_users[row] * users
+            out[row - 1, column] = (share + floor) / (of_own[0] * users + floor)
 
 
 class _Signal:
@@ -157,7 +159,7 @@ class _Signal:
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
         pass
 
-    def support(self, profile: Profile, items: Indices, retrieval: Retrieval) -> None:
+    def support(self, profile: Profile, items: Indices) -> None:
         pass
 
 
@@ -186,7 +188,7 @@ def _by_day(timeline: Timeline) -> dict[str, Array]:
             (np.diff(cells[order]) != 0) | (np.diff(events.users[order]) != 0), True
         )
         cells, units = cells[order[is_last]], units[order[is_last]]
-    cells, (totals,), _ = summed(cells, [units])
+    cells, totals = summed(cells, units)
     return {
         "trend_days": (cells // items + days.min()).astype(np.int32),
         "trend_items": narrowest(cells % items),

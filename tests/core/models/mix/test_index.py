@@ -12,7 +12,7 @@ from app.core.arrays import digest_arrays
 from app.core.events import Events, stamp
 from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
 from app.core.models.mix import PARTS, links, pair_sums, transitions
-from app.core.models.mix.index import pair_merge, segment, segment_merge, table, whole
+from app.core.models.mix.index import pair_merge, row_sums, segment, segment_merge, whole
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.whole import NO_INDEX, Index
 from app.core.models.mix.merging import Merged, merge
@@ -36,6 +36,8 @@ def small_limits():
         (segment, "ITEMS_OF_A_LONE_SEGMENT", 8),
         (segment, "ITEMS_A_SEGMENT", 4),
         (segment_merge, "ENTRIES_AT_ONCE", 300),
+        (row_sums, "ENTRIES_AT_ONCE", 50),
+        (pair_merge, "FEWEST_ENTRIES_COMPARED", 4),
         (pair_sums, "PAIRS_AT_ONCE", 100),
         (whole, "BYTES_HELD_WHILE_READING", 3000),
         (whole, "MOST_ITEMS_BY_ID", 30),
@@ -74,15 +76,14 @@ def index_of(by_user, recipe):
 
 def cells(index, name, pairs=None):
     everything = np.arange(len(index))
-    lengths, targets, sums = pairs or index.gathered(name, everything, np.int64)
-    entries = zip(index.ids(everything.repeat(lengths)), index.ids(targets), *sums, strict=True)
+    offsets, targets, sums = pairs or Reader(index, Recipe(SHARDS)).pairs(name, everything)
+    sources = everything.repeat(np.diff(offsets))
+    entries = zip(index.ids(sources), index.ids(targets), *sums, strict=True)
     return {(int(i), int(j)): tuple(totals) for i, j, *totals in entries if totals[0]}
 
 
 @pytest.mark.parametrize("fewest", [1, 2])
-@pytest.mark.parametrize("packable_bits", [63, 0])
-def test_the_merged_tables_are_the_sums_over_all_users(fewest, packable_bits, monkeypatch):
-    monkeypatch.setattr(table, "PACKABLE_BITS", packable_bits)
+def test_the_merged_tables_are_the_sums_over_all_users(fewest):
     by_user = histories(np.random.default_rng(0), range(60), 300)
     index, cut = (
         index_of(by_user, Recipe(SHARDS, min_link_users=fewest, links_per_item=kept))

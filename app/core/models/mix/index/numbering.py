@@ -10,44 +10,36 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from app.core.compiled import Int32s, helper, kernel, long_kernel
 from app.core.hashing import Keys
 from app.core.rows import Indices
 
-Slots = NDArray[np.int32]
 Number = TypeVar("Number", np.int64, np.uint64)
 
-BUCKET_BITS_TO_SPARE = 2
-FEW_KEYS = 512
+FEW_KEYS = 4096
 
 
 class Numbering:
     def __init__(self, keys: Keys) -> None:
         """`keys` are distinct and ascending."""
         self.keys = keys
-        self.slot_of: Slots = np.arange(len(keys), dtype=np.int32)
+        self.slot_of: Int32s = np.arange(len(keys), dtype=np.int32)
         self.position_of: Indices = np.arange(len(keys))
         self._has_moved = False
         # Keys are uniform, so their first bits nearly always tell the position.
-        bits = len(keys).bit_length() + BUCKET_BITS_TO_SPARE
-        self._shift = np.uint64(64 - bits)
-        self._first_of_bucket = np.zeros(2**bits, np.int32)
-        self._first_of_bucket[self._buckets(keys)[::-1]] = self.slot_of[::-1]
+        self._shift = 63 - len(keys).bit_length()
+        self._bucket_starts = _bucket_starts(keys, self._shift)
 
     def find(self, keys: Keys) -> Indices:
         """Each key's position, or -1."""
-        if not len(self.keys):
-            return np.full(len(keys), -1)
-        if len(keys) <= FEW_KEYS:
-            return self._search(keys)
-        positions = self._first_of_bucket.take(self._buckets(keys)).astype(np.int64)
-        (missed,) = (self.keys.take(positions) != keys).nonzero()
-        positions[missed] += 1
-        missed = missed[self.keys.take(positions[missed], mode="clip") != keys[missed]]
-        positions[missed] = self._search(keys[missed])
-        return positions
+        search = _find_few if len(keys) <= FEW_KEYS else _find_many
+        return search(self.keys, self._bucket_starts, self._shift, keys)
 
     def positions(self, slots: Indices) -> Indices:
         return self.position_of.take(slots) if self._has_moved else slots
+
+    def slots(self, positions: Indices) -> Int32s:
+        return self.slot_of.take(positions) if self._has_moved else positions.astype(np.int32)
 
     def following(self, keys: Keys) -> Self:
         """Of these keys, in which those that are here keep their slots."""
@@ -69,16 +61,47 @@ class Numbering:
         """By slot. That of an item which has gone is arbitrary."""
         return self.keys.take(self.position_of)
 
-    def _buckets(self, keys: Keys) -> Indices:
-        return (keys >> self._shift).view(np.int64)
-
-    def _search(self, keys: Keys) -> Indices:
-        positions = self.keys.searchsorted(keys)
-        positions[self.keys.take(positions, mode="clip") != keys] = -1
-        return positions
-
 
 def distinct(numbers: NDArray[Number]) -> NDArray[Number]:
     """Ascending. It sorts its argument, and is several times faster than `np.unique`."""
     numbers.sort()
     return numbers.compress(np.append(numbers[1:] != numbers[:-1], True)[: len(numbers)])
+
+
+@long_kernel
+def _bucket_starts(keys: Keys, shift: int) -> Int32s:
+    starts = np.zeros(2 ** (64 - shift) + 1, np.int32)
+    for key in keys:
+        starts[np.int64(key >> np.uint64(shift)) + 1] += 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] += starts[bucket - 1]
+    return starts
+
+
+@helper
+def _find(keys: Keys, starts: Int32s, shift: int, wanted: Keys) -> Indices:
+    positions = np.full(len(wanted), -1, np.int64)
+    if not len(keys):
+        return positions
+    # Apart from the checks, and with no branch, so that the processor fetches many at once.
+    for at, key in enumerate(wanted):
+        first = min(starts[key >> np.uint64(shift)], len(keys) - 1)
+        positions[at] = min(first + (keys[first] < key), len(keys) - 1)
+    for at, key in enumerate(wanted):
+        if keys[positions[at]] != key:
+            low, high = positions[at], starts[np.int64(key >> np.uint64(shift)) + 1] - 1
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+            positions[at] = low if keys[low] == key else -1
+    return positions
+
+
+@kernel
+def _find_few(keys: Keys, starts: Int32s, shift: int, wanted: Keys) -> Indices:
+    return _find(keys, starts, shift, wanted)
+
+
+@long_kernel
+def _find_many(keys: Keys, starts: Int32s, shift: int, wanted: Keys) -> Indices:
+    return _find(keys, starts, shift, wanted)

@@ -9,10 +9,10 @@ import numpy as np
 from app.core.arrays import Arrays, digest_arrays
 from app.core.events import Floats
 from app.core.hashing import Keys
+from app.core.models.mix.index.numbering import Numbering
 from app.core.models.pooling import ITEM_DAMPING, RIDGE, RIDGE_RANK
 from app.core.rows import Indices
 
-TINY = 1e-12
 # Only a pool's most popular items reach a shortlist by taste. Links find the others.
 ITEMS_SOUGHT = 4096
 NARROW = 32
@@ -37,9 +37,7 @@ class Pool:
 
     def rows_of(self, keys: Keys) -> Indices:
         ascending, rows = self._by_key
-        at = ascending.searchsorted(keys)
-        at[ascending.take(at, mode="clip") != keys] = len(ascending)
-        return rows.take(at)
+        return rows.take(ascending.find(keys))
 
     def popular_scores(self, taste: Floats) -> Floats:
         """Of the first `ITEMS_SOUGHT`, in as many dimensions as `taste` has."""
@@ -71,11 +69,11 @@ class Pool:
         return _inverse_roots(np.einsum("id,id,d->i", self.vectors, self.vectors, self.shrinkage))
 
     @cached_property
-    def _by_key(self) -> tuple[Keys, Indices]:
+    def _by_key(self) -> tuple[Numbering, Indices]:
         rows = self.keys.argsort()
-        return self.keys[rows], np.append(rows, len(rows))
+        return Numbering(self.keys[rows]), np.append(rows, len(rows))
 
 
 def _inverse_roots(squares: Floats) -> Floats:
-    inverse: Floats = (squares > 0) / np.sqrt(squares).clip(min=TINY)
+    inverse: Floats = np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
     return inverse

@@ -1,19 +1,41 @@
 """Building again the segments whose items changed."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
-from app.core.arrays import decode_ids
+from app.core.arrays import Array, decode_ids, encode_ids
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.pair_merge import PairMerge
-from app.core.models.mix.index.segment import Row, Segment, segment_starts
+from app.core.models.mix.index.segment import Segment, segment_starts
 from app.core.models.mix.index.shard import Changes, Shard
+from app.core.models.mix.index.stack import Stack
+from app.core.models.mix.index.table import blocks
 from app.core.models.mix.index.whole import NO_INDEX, Index
 from app.core.rows import Indices
 
-ENTRIES_AT_ONCE = 4_000_000
+ENTRIES_AT_ONCE = 24_000_000
+
+
+class _Rows:
+    """One table's rows for the new release: old ones, amended ones, and stale ones to sum again."""
+
+    def __init__(self, merge: PairMerge, was: Indices) -> None:
+        self.merge, self.stale = merge, np.arange(len(was))
+        self.stack, self.row_of = Stack.of([], merge.width), was.copy()
+
+    def amend(self, changes: Changes, before: Index, both: Numbering) -> Indices:
+        """Returns the items that changed."""
+        (items, table), self.stale = self.merge.amended(changes, before, both)
+        self.row_of[items] = len(before) + np.arange(len(items))
+        self.stack = before.stack(self.merge.name).then([table])
+        return np.concatenate([items, self.stale])
+
+    def within(self, shards: Sequence[Shard], start: int, stop: int) -> Stack:
+        """The stack in which `row_of` finds these positions."""
+        stale = self.stale[slice(*self.stale.searchsorted([start, stop]))]
+        self.row_of[stale] = len(self.stack) + np.arange(len(stale))
+        return self.stack.then([self.merge.summed_again(shards, stale)])
 
 
 class SegmentMerge:
@@ -33,15 +55,12 @@ class SegmentMerge:
         if len(before) and len(sums) == len(before.sums):
             old = before.sums if same_items else before.sums.take(self._was, axis=1)
             self._is_changed = (sums != old).any(axis=0) | (self._was < 0)
-        self._tables: list[tuple[PairMerge, dict[int, Row], Indices]] = []
+        self._tables: list[_Rows] = []
 
-    def add(self, table: PairMerge, both: Numbering) -> None:
-        rows: dict[int, Row] = {}
-        stale = np.arange(len(self._was))
+    def add(self, merge: PairMerge, both: Numbering) -> None:
+        self._tables.append(rows := _Rows(merge, self._was))
         if self._before is not NO_INDEX:
-            rows, stale = table.amended(self._changes, self._before, both)
-        self._is_changed[list(rows)] = self._is_changed[stale] = True
-        self._tables.append((table, rows, stale))
+            self._is_changed[rows.amend(self._changes, self._before, both)] = True
 
     def built(self) -> list[Segment]:
         starts, old = segment_starts(self._numbering.keys), self._before.segments
@@ -51,31 +70,27 @@ class SegmentMerge:
             segments[:] = old
             is_due = np.diff(starts) != np.diff(self._before.starts)
             is_due[starts.searchsorted(self._is_changed.nonzero()[0], "right") - 1] = True
-        new_ids = self._new_ids()
-        for batch in self._batches(is_due.nonzero()[0], starts):
-            span = starts[batch[0]], starts[batch[-1] + 1]
-            rows = {
-                table.name: known
-                | table.summed_again(self._shards, stale[slice(*stale.searchsorted(span))])
-                for table, known, stale in self._tables
-            }
-            for number in batch:
-                span_of_one = slice(*starts[number : number + 2].tolist())
-                segments[number] = self._segment(span_of_one, rows, new_ids)
+        new_ids, (due,) = self._new_ids(), is_due.nonzero()
+        # A few segments at a time, which bounds the memory.
+        for first, stop in blocks(self._loads(starts)[due], ENTRIES_AT_ONCE):
+            ends = starts[due[first]], starts[due[stop - 1] + 1]
+            stacks = [(rows, rows.within(self._shards, *ends)) for rows in self._tables]
+            for number in due[first:stop].tolist():
+                span = slice(*starts[number : number + 2].tolist())
+                gathered = {r.merge.name: stack.exact(r.row_of[span]) for r, stack in stacks}
+                ids = self._encoded_ids(span, segments[number], new_ids)
+                segments[number] = Segment.built(span, ids, self._sums, gathered, self._numbering)
         return list(filter(None, segments))
 
-    def _batches(self, due: Indices, starts: Indices) -> Iterator[list[int]]:
-        """A few segments at a time, which bounds the memory."""
-        load = np.zeros(len(starts) - 1)
-        for table, _, stale in self._tables:
-            entries = sum(shard.entries(table.name) for shard in self._shards)
-            shares = self._sums[0, stale] / self._sums[0].sum()
-            load += np.bincount(
-                starts.searchsorted(stale, "right") - 1, entries * shares, len(load)
-            )
-        batch = load[due].cumsum() // ENTRIES_AT_ONCE
-        for start, stop in pairwise([*np.flatnonzero(np.diff(batch, prepend=-1)), len(due)]):
-            yield due[start:stop].tolist()
+    def _loads(self, starts: Indices) -> Array:
+        """For each segment, about how many of the shards' entries must be read."""
+        loads = np.zeros(len(starts) - 1)
+        for rows in self._tables:
+            entries = sum(shard.entries(rows.merge.name) for shard in self._shards)
+            shares = self._sums[0, rows.stale] / self._sums[0].sum()
+            segments = starts.searchsorted(rows.stale, "right") - 1
+            loads += np.bincount(segments, entries * shares, len(loads))
+        return loads
 
     def _new_ids(self) -> dict[int, str]:
         lacking = self._was < 0
@@ -90,15 +105,10 @@ class SegmentMerge:
                 lacking[placed] = False
         return ids
 
-    def _segment(
-        self, span: slice, changed: dict[str, dict[int, Row]], new_ids: dict[int, str]
-    ) -> Segment:
-        was, items = self._was[span], range(span.start, span.stop)
-        old_items, was = (np.flatnonzero(was >= 0) + span.start).tolist(), was[was >= 0]
-        old_ids = dict(zip(old_items, self._before.ids(was), strict=True))
-        rows = {}
-        for name, new in changed.items():
-            old = dict(zip(old_items, self._before.rows(name, was), strict=True))
-            rows[name] = [new.get(item) or old.get(item) for item in items]
-        ids = [new_ids[item] if item in new_ids else old_ids[item] for item in items]
-        return Segment.built(span, ids, self._sums, rows, self._numbering)
+    def _encoded_ids(self, span: slice, old: Segment | None, new_ids: dict[int, str]) -> Array:
+        if old and np.array_equal(old.keys, self._numbering.keys[span]):
+            return old.encoded_ids
+        was = self._was[span]
+        old_ids = iter(self._before.ids(was[was >= 0]))
+        items = range(span.start, span.stop)
+        return encode_ids(new_ids[item] if item in new_ids else next(old_ids) for item in items)

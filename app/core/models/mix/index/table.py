@@ -1,7 +1,10 @@
 """Sums over pairs of items. They are integers, so they can be added and taken away in any order."""
 
+import struct
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,21 +13,24 @@ from app.core.models.links import ranges
 from app.core.rows import Indices
 
 SUMS = ("strengths", "users")
-# The bits of a positive int64.
-PACKABLE_BITS = 63
-# Counting into this many cells is as quick as sorting one entry.
-_CELLS_AN_ENTRY = 6
+# The address of the offsets, then the address and the bytes an entry of each column.
+LAYOUT = struct.Struct(f"{1 + 2 * (1 + len(SUMS))}q")
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Table:
     """Compressed sparse rows, with a row's targets in the order of their keys.
 
-    `sums` has the strengths and, where they are counted, the people behind each pair.
+    `sums` has the strengths and, where they are counted, the people behind each pair. The arrays
+    are contiguous. A column below zero is of int64.
     """
 
     offsets: Indices
     targets: Array
     sums: Sequence[Array]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
 
     def stored(self, name: str) -> dict[str, Array]:
         sums = {f"{name}_{field}": column for field, column in zip(SUMS, self.sums, strict=False)}
@@ -33,8 +39,29 @@ class Table(NamedTuple):
     def lengths(self, rows: Indices) -> Indices:
         return self.offsets[rows + 1] - self.offsets[rows]
 
-    def entries(self, rows: Indices) -> Indices:
-        return ranges(self.offsets[rows], self.lengths(rows))
+    def with_targets(self, targets: Array) -> "Table":
+        return Table(self.offsets, targets, self.sums)
+
+    def of_rows(self, rows: Indices) -> "Table":
+        """A copy of these ascending rows."""
+        lengths = self.lengths(rows)
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            span = slice(self.offsets[rows[0]], self.offsets[rows[-1] + 1])
+            targets, *sums = (column[span].copy() for column in (self.targets, *self.sums))
+        else:
+            entries = ranges(self.offsets[rows], lengths)
+            targets, *sums = (column.take(entries) for column in (self.targets, *self.sums))
+        return Table(offsets_of(lengths), targets, sums)
+
+    @cached_property
+    def layout(self) -> bytes:
+        """Where it lies in memory, for as long as it lives."""
+        numbers = [self.offsets.ctypes.data]
+        for column in (self.targets, *self.sums):
+            if not column.flags.c_contiguous or len(column) != self.offsets[-1]:
+                raise ValueError("A table's columns must be contiguous, and as long as its rows.")
+            numbers += [column.ctypes.data, column.itemsize]
+        return LAYOUT.pack(*numbers, *[0, 0] * (len(SUMS) - len(self.sums)))
 
 
 def table_in(arrays: Arrays, name: str) -> Table | None:
@@ -44,58 +71,33 @@ def table_in(arrays: Arrays, name: str) -> Table | None:
     return Table(arrays[f"{name}_offsets"], arrays[f"{name}_targets"], sums)
 
 
+def joined(tables: Sequence[Table]) -> Table:
+    """One or more, end to end."""
+    lengths = np.concatenate([np.diff(table.offsets) for table in tables])
+    targets, *sums = map(np.concatenate, zip(*((t.targets, *t.sums) for t in tables), strict=True))
+    return Table(offsets_of(lengths), targets, sums)
+
+
+def offsets_of(lengths: Array) -> Indices:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def blocks(loads: Array, most: int) -> list[tuple[int, int]]:
+    """The starts and stops of runs whose loads add up to about `most`."""
+    firsts = np.flatnonzero(np.diff(loads.cumsum() // most, prepend=-1))
+    return list(pairwise([*firsts.tolist(), len(loads)]))
+
+
 def narrowest(numbers: Array) -> Array:
-    """In the smallest unsigned type that holds them all."""
-    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
+    """A copy, in the smallest unsigned type that holds them all."""
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
-def summed(
-    cells: Indices, columns: Sequence[Array], *, few_runs: bool = False
-) -> tuple[Indices, list[Indices], Indices]:
-    """The distinct cells, ascending, each column's totals, and how often each cell occurs.
-
-    It may overwrite `cells`. `few_runs` says that they are a few ascending runs, which merge fast.
-    Only then may a column be below zero.
-    """
-    if not len(cells):
-        return cells, [cells] * len(columns), cells
-    greatest = int(cells.max())
-    if greatest < _CELLS_AN_ENTRY * len(cells):
-        occurrences = np.bincount(cells)
-        (found,) = (occurrences > 0).nonzero()
-        # Floats hold whole numbers exactly up to 2 ** 53.
-        totals = [np.bincount(cells, column).take(found).astype(np.int64) for column in columns]
-        return found, totals, occurrences.take(found)
-    widths = [int(column.max()).bit_length() for column in columns]
-    bits = greatest.bit_length() + sum(widths)
-    if few_runs or bits > PACKABLE_BITS:
-        order = cells.argsort(kind="stable" if few_runs else None)
-        cells, columns = cells.take(order), [column.take(order) for column in columns]
-    else:
-        cells, columns = _sorted_in_one(cells, columns, widths, bits)
-    (lasts,) = np.append(cells[1:] != cells[:-1], True).nonzero()
-    totals = [_steps(column.cumsum(dtype=np.int64).take(lasts), 0) for column in columns]
-    return cells.take(lasts).astype(np.int64, copy=False), totals, _steps(lasts, -1)
-
-
-def _sorted_in_one(
-    cells: Indices, columns: Sequence[Array], widths: list[int], bits: int
-) -> tuple[Array, list[Array]]:
-    """The columns ride in the low bits: a plain sort is several times faster than argsort."""
-    packed = cells.astype(np.uint32) if bits <= 32 else cells
-    for column, width in zip(columns, widths, strict=True):
-        packed <<= width
-        np.bitwise_or(packed, column, out=packed, dtype=packed.dtype, casting="unsafe")
-    packed.sort()
-    unpacked: list[Array] = []
-    for width in reversed(widths):
-        unpacked.insert(0, packed & (2**width - 1))
-        packed >>= width
-    return packed, unpacked
-
-
-def _steps(numbers: Indices, start: int) -> Indices:
-    steps = np.empty_like(numbers)
-    steps[0] = numbers[0] - start
-    np.subtract(numbers[1:], numbers[:-1], out=steps[1:])
-    return steps
+def summed(cells: Indices, values: Array) -> tuple[Indices, Indices]:
+    """The distinct cells, ascending, and their totals."""
+    order = cells.argsort()
+    cells = cells.take(order)
+    (starts,) = np.append(True, cells[1:] != cells[:-1])[: len(cells)].nonzero()
+    return cells.take(starts), np.add.reduceat(values.take(order), starts, dtype=np.int64)

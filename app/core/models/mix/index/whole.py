@@ -12,7 +12,8 @@ from app.core.arrays import Array, Arrays
 from app.core.hashing import NO_KEYS, Keys, keys_of
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.pool import Pool
-from app.core.models.mix.index.segment import Row, Segment, segment_starts
+from app.core.models.mix.index.segment import Segment, segment_starts
+from app.core.models.mix.index.stack import Stack
 from app.core.rows import Indices
 
 DIGEST_BYTES = 32
@@ -22,8 +23,6 @@ MOST_ITEMS_BY_ID = 16_384
 TABLE = "table_"
 # Segments beyond this are fetched twice, for their keys and then for their rows.
 BYTES_HELD_WHILE_READING = 128 * 2**20
-
-NO_ENTRIES = np.zeros(0, np.uint8)
 
 # A piece's number and digest -> its arrays.
 Fetch = Callable[[int, bytes], Arrays]
@@ -104,21 +103,16 @@ class Index:
             return list(map(self.segments[0].ids.__getitem__, positions.tolist()))
         return [self.segments[number].ids[item] for number, item in self._places(positions)]
 
-    def rows(self, name: str, positions: Indices) -> list[Row | None]:
-        if len(self.segments) == 1:
-            return list(map(self.segments[0].all_rows(name).__getitem__, positions.tolist()))
-        return [self.segments[number].row(name, item) for number, item in self._places(positions)]
+    def stack(self, name: str) -> Stack:
+        """A table's rows by position. Their targets are slots."""
+        return self._stacks[name]
 
-    def gathered(
-        self, name: str, positions: Indices, dtype: type[np.generic]
-    ) -> tuple[Indices, Indices, list[Array]]:
-        """These items' rows end to end: their lengths, their targets' positions, and their sums."""
-        nothing = (NO_ENTRIES,) * (1 + self.tables[name])
-        rows = [row or nothing for row in self.rows(name, positions)]
-        slots, *sums = zip(*(rows or [nothing]), strict=True)
-        lengths = np.fromiter(map(len, slots), np.int64, len(rows))
-        targets = self.numbering.positions(np.concatenate(slots).astype(np.int64))
-        return lengths, targets, [np.concatenate(c).astype(dtype) for c in sums]
+    @cached_property
+    def _stacks(self) -> dict[str, Stack]:
+        return {
+            name: Stack([segment.tables.get(name) for segment in self.segments], self.starts, width)
+            for name, width in self.tables.items()
+        }
 
     @cached_property
     def starts(self) -> Indices:

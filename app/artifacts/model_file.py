@@ -10,7 +10,14 @@ import torch
 from safetensors import SafetensorError
 
 from app.artifacts.store import Store
-from app.core.arrays import WEIGHT_PREFIX, Arrays, decode_ids, digest_arrays, encode_ids
+from app.core.arrays import (
+    WEIGHT_PREFIX,
+    Arrays,
+    decode_ids,
+    digest_arrays,
+    digest_piece,
+    encode_ids,
+)
 from app.core.manifest import FileEntry
 from app.core.models.base import Weights
 from app.core.recipe import Recipe
@@ -62,11 +69,20 @@ def encode_arrays(arrays: Arrays) -> bytes:
 
 def checked(content: bytes | None, digest: str) -> Arrays | None:
     """None if there is no file, or it has another digest."""
+    arrays = _decoded(content)
+    return arrays if arrays is not None and digest_arrays(arrays).hex() == digest else None
+
+
+def checked_piece(content: bytes | None, digest: bytes) -> Arrays | None:
+    arrays = _decoded(content)
+    return arrays if arrays is not None and digest_piece(arrays) == digest else None
+
+
+def _decoded(content: bytes | None) -> Arrays | None:
     try:
-        arrays = safetensors.numpy.load(content or b"")
+        return safetensors.numpy.load(content or b"")
     except (SafetensorError, KeyError):  # the second for a type that numpy lacks
         return None
-    return arrays if digest_arrays(arrays).hex() == digest else None
 
 
 def load(store: Store, entry: FileEntry, recipe: Recipe) -> Weights | None:

@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 import numpy as np
+from blake3 import blake3
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -24,8 +25,16 @@ def decode_ids(encoded: Array) -> tuple[str, ...]:
 
 def digest_arrays(arrays: Arrays) -> bytes:
     """Not of the file's bytes, which another safetensors may lay out otherwise."""
-    digest = sha256()
+    return _digest(arrays, sha256())
+
+
+def digest_piece(arrays: Arrays) -> bytes:
+    """An index's pieces are most of the bytes that an erasure hashes, and BLAKE3 is faster."""
+    return _digest(arrays, blake3())
+
+
+def _digest(arrays: Arrays, digest: Any) -> bytes:
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} torch.{array.dtype.type.__name__} {list(array.shape)}\n".encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).data)
-    return digest.digest()
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return bytes(digest.digest())

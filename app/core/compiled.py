@@ -55,7 +55,7 @@ def helper(function: Function) -> Function:
 
 
 def vector_helper(function: Function) -> Function:
-    """A helper for a dense loop: unchecked, and adding in an order that suits the processor."""
+    """A helper for a hot loop: unchecked, and adding in an order that suits the processor."""
     compiled: Function = numba.njit(function, fastmath={"reassoc", "contract"}, boundscheck=False)
     return compiled
 

@@ -36,10 +36,11 @@ def index_and_fit(
     probe_shards: Indices,
     recipe: Recipe,
     earlier: Merged | None = None,
+    cores: int = 1,
 ) -> Indexed:
     """`probe_shards` is parallel to `probes.user_ids`."""
     one_thread()
-    index = merge(shards, recipe, earlier)
+    index = merge(shards, recipe, earlier, cores)
     shard_of = dict(zip(probes.user_ids, (shards[s] for s in probe_shards.tolist()), strict=True))
     return Indexed(index, fit_mixing(index, probes, shard_of, recipe))
 

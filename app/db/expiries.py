@@ -79,6 +79,11 @@ def retrain_in_background(db: Connection) -> list[Ticket]:
     return [queue.add_job(db, "retrain", "expiry", "training", **row._asdict()) for row in due]
 
 
+def awaits_retraining(db: Connection, generation: int, shard: int) -> bool:
+    due = _MARKED.where(_NOT_TRAINED_SINCE, shards.c.generation == generation)
+    return db.execute(due.where(shards.c.shard == shard)).first() is not None
+
+
 def _has_job(status: str) -> ColumnElement[bool]:
     its_own = (jobs.c.generation == shards.c.generation) & (jobs.c.shard == shards.c.shard)
     return exists().where(jobs.c.status == status, its_own)

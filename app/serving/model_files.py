@@ -39,7 +39,7 @@ class ModelFiles:
 
     def piece(self, manifest: Manifest, number: int, digest: bytes) -> Arrays:
         name = manifest.piece_file(number)
-        return model_file.checked(self._store.read(name), digest.hex()) or self._report([name])
+        return model_file.checked_piece(self._store.read(name), digest) or self._report([name])
 
     def shards(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Shard]:
         found = {entry.file: self._shard(entry, recipe) for entry in entries}

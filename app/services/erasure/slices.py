@@ -27,7 +27,7 @@ def delete_expired_rows(deployment: Deployment) -> list[Ticket]:
                 return []
             if _advance(db, deployment.keyring, deleting[0]) and len(deleting) == 1:
                 return expiries.retrain_in_background(db)
-        yield_to_erasures(deployment)
+        yield_to_erasures(deployment, expiring=True)
 
 
 def finish_at_once(db: Connection, keyring: Keyring) -> None:

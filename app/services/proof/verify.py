@@ -188,7 +188,7 @@ def _check_pieces(deployment: Deployment, manifest: Manifest, root: Weights) -> 
     """The combiner's file has their digests, so comparing it compares them."""
     for number, digest in enumerate(piece_digests(model_file.arrays_of(root))):
         name = manifest.piece_file(number)
-        if model_file.checked(deployment.models.read(name), digest.hex()) is None:
+        if model_file.checked_piece(deployment.models.read(name), digest) is None:
             return [Finding(part="index", verdict="mismatch", reason=_DAMAGED.format(name))]
     return []
 

@@ -130,7 +130,11 @@ def _merge_index(round_: _Round) -> _Release:
         loader.files.confirm_stored([*(entry.file for entry in round_.entries), *needed])
         sub_models = loader.shards(round_.entries, recipe)
     with attempt.stage("combine"):
-        indexed = index_and_fit(sub_models, round_.probes, round_.probe_shards, recipe, earlier)
+        probes, cores = (
+            (round_.probes, round_.probe_shards),
+            attempt.deployment.settings.concurrency,
+        )
+        indexed = index_and_fit(sub_models, *probes, recipe, earlier, cores)
     index, weights = indexed.index, model_file.tensors_of(indexed.root)
     own = round_.combiner_file[:STEM_LENGTH]
     stems = [stored.get((number, piece.digest), own) for number, piece in enumerate(index.pieces)]

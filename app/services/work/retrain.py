@@ -6,11 +6,12 @@ from app.artifacts import model_file
 from app.core.manifest import ShardEntry
 from app.core.probes import probe_users
 from app.core.submodel import train_sub_model
+from app.db.expiries import awaits_retraining
 from app.db.generations import recipe_of
 from app.db.rows import read_shard
 from app.db.state import read_state
 from app.db.tables import files, shards
-from app.services.work.attempt import Attempt
+from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.uploads import describe, finishing_with_file
 
 
@@ -18,6 +19,9 @@ def retrain(attempt: Attempt) -> None:
     job = attempt.job
     with attempt.stage("read"):
         with attempt.deployment.database.snapshot() as db:
+            # An erasure may have retrained it meanwhile, and its round needs that file to stay.
+            if job.cause == "expiry" and not awaits_retraining(db, job.generation, job.shard):
+                raise OvertakenError
             recipe = recipe_of(db, job.generation)
             revision = read_state(db).revision
             page = read_shard(db, job.generation, job.shard, revision, recipe.reads_events)

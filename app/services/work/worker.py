@@ -28,7 +28,7 @@ from app.services.work import upkeep
 from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.callback import call_back
 from app.services.work.complete import complete
-from app.services.work.expire import expire, watch_retention
+from app.services.work.expire import expire, give_way, watch_retention
 from app.services.work.partition import partition_users
 from app.services.work.publish import publish
 from app.services.work.retrain import retrain
@@ -205,6 +205,8 @@ class Worker:
         ]
 
     def _turn(self, name: Queue) -> float | None:
+        if name == "training":
+            give_way(self._deployment)
         return 0 if self.run_next(name) else None
 
     def _spread(self, tickets: Iterable[Ticket]) -> None:

@@ -61,7 +61,7 @@ def accept_and_die(lab, monkeypatch, slices_done):
     """As if the process that took the request were killed after so many slices."""
     done = iter(range(slices_done - 1))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(slices, "yield_to_erasures", lambda deployment: next(done))
+        patch.setattr(slices, "yield_to_erasures", lambda *_, **__: next(done))
         request = expiry.ExpiryRequest(expiry.datetime.fromtimestamp(CUTOFF, expiry.UTC))
         expiry.expire(lab.deployment, request, "test")
     (accepted,) = lab.get("/v1/erasures", kind="expiry")["items"]

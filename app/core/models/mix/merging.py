@@ -17,11 +17,14 @@ from app.core.models.mix.index.whole import NO_INDEX, TABLE, Index
 from app.core.models.mix.taste_pools import pools_of
 from app.core.recipe import Recipe
 from app.core.rows import Indices
+from app.core.threads import computing
 
 # With more of the shards changed, comparing them costs more than it saves.
 MOST_CHANGED_SHARE = 0.1
 FEW_SHARDS = 4
 SHARDS_AT_ONCE = 64
+# Each holds a batch of the shards' rows.
+MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,9 @@ class Merged:
     index: Index
 
 
-def merge(shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None) -> Index:
+def merge(
+    shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None, cores: int = 1
+) -> Index:
     """`earlier` is of the same recipe, and has the same objects for unchanged shards."""
     tables = _tables_of(shards)
     before, changes = _changes(shards, tables, earlier)
@@ -43,11 +48,14 @@ def merge(shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None
         sums = sums.compress(remains, axis=1)
     segments = SegmentMerge(shards, changes, before, numbering, sums)
     cut = Cut(recipe.links_per_item, recipe.min_link_users)
-    for fact, width in tables.items():
-        segments.add(PairMerge(fact.removeprefix(TABLE), width, cut, numbering), both)
     changed, earlier_pools = {new for _, new in changes}, before.group_pools or before.pools
-    pools, group_pools = pools_of(shards, changed, earlier_pools, numbering, sums[0], recipe)
-    return Index(numbering, sums, segments.built(), pools, group_pools, facts)
+    with computing(min(cores, MOST_THREADS)) as threads:
+        pooling = threads.submit(
+            pools_of, shards, changed, earlier_pools, numbering, sums[0], recipe
+        )
+        for fact, width in tables.items():
+            segments.add(PairMerge(fact.removeprefix(TABLE), width, cut, numbering), both)
+        return Index(numbering, sums, segments.built(threads), *pooling.result(), facts)
 
 
 def _changes(

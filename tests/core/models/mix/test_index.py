@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.core import groups, rows
-from app.core.arrays import digest_arrays
+from app.core.arrays import digest_arrays, digest_piece
 from app.core.events import Events, stamp
 from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
 from app.core.models.mix import PARTS, links, pair_sums, transitions
@@ -167,7 +167,7 @@ def test_any_sequence_of_releases_equals_one_built_from_scratch(rounds, items, f
         assert digest_arrays(amended.root) == digest_arrays(scratch.root)
 
         def fetch(number, digest, index=amended.index):
-            assert digest_arrays(index.stored_piece(number)) == digest
+            assert digest_piece(index.stored_piece(number)) == digest
             return index.stored_piece(number)
 
         replica = Index.read(amended.root, fetch, replica, serving=True)
@@ -187,7 +187,7 @@ def test_many_small_changes_to_full_rows_leave_the_bits_of_a_merge_from_scratch(
         change = ("erase", "arrive", "reverse")[step % 3], int(rng.integers(60)), 0
         by_user, shards = changed(by_user, change, rng, 30), [*shards]
         shards[change[1] % SHARDS] = shard_of(by_user, change[1] % SHARDS, recipe)
-        earlier = Merged(shards, merge(shards, recipe, earlier))
+        earlier = Merged(shards, merge(shards, recipe, earlier, cores=3))
         assert digest_arrays(earlier.index.root()) == digest_arrays(merge(shards, recipe).root())
 
 

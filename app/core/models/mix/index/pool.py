@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from app.core.arrays import Arrays, digest_arrays
+from app.core.arrays import Arrays, digest_piece
 from app.core.events import Floats
 from app.core.hashing import Keys
 from app.core.models.mix.index.numbering import Numbering
@@ -30,7 +30,7 @@ class Pool:
 
     @classmethod
     def read(cls, arrays: Arrays, digest: bytes | None = None) -> Self:
-        return cls(**arrays, digest=digest or digest_arrays(arrays))
+        return cls(**arrays, digest=digest or digest_piece(arrays))
 
     def stored(self) -> Arrays:
         return {name: getattr(self, name) for name in ("keys", "counts", "vectors", "power")}

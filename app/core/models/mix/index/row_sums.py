@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from app.core.compiled import IndexGrid, helper, long_kernel, vector_helper
+from app.core.compiled import IndexGrid, long_kernel, vector_helper
 from app.core.models.mix.index.stack import Block, Stack
 from app.core.models.mix.index.table import SUMS, Table, blocks, joined, narrowest, offsets_of
 from app.core.rows import Indices
@@ -43,8 +43,8 @@ class RowSums:
 
     def __init__(self, catalogue: int, width: int) -> None:
         self._width = width
-        self._totals = np.zeros((catalogue, width), np.int64)
         self._marks = np.zeros(catalogue // 64 + 1, np.int64)
+        self._totals = np.zeros((64 * len(self._marks), width), np.int64)
         self._marked_words = np.zeros(catalogue // 64**2 + 1, np.int64)
 
     def of_block(self, block: Block, cut: Cut) -> Table:
@@ -60,10 +60,8 @@ class RowSums:
         row_of_run = np.concatenate([nothing, *(part.rows for part in parts)])
         lengths = np.concatenate([nothing, *(np.diff(part.table.offsets) for part in parts)])
         runs, firsts = row_of_run.argsort(), offsets_of(np.bincount(row_of_run, minlength=rows))
-        tables = []
-        for start, stop in blocks(np.bincount(row_of_run, lengths, rows), ENTRIES_AT_ONCE) or [
-            (0, 0)
-        ]:
+        loads, tables = np.bincount(row_of_run, lengths, rows), []
+        for start, stop in blocks(loads, ENTRIES_AT_ONCE) or [(0, 0)]:
             block = stack.exact(runs[firsts[start] : firsts[stop]])
             offsets = block.offsets.take(firsts[start : stop + 1] - firsts[start])
             tables.append(self.of_block(block._replace(offsets=offsets), cut))
@@ -78,22 +76,78 @@ def _count_above(strengths: Indices, bar: int) -> int:
     return count
 
 
-@helper
-def _keep_strongest(found: IndexGrid, start: int, stop: int, kept: int) -> None:
-    """Move them to the front of the row, in their order."""
-    strengths, low, high = found[1][start:stop], 0, 1
+@vector_helper
+def _keep_strongest(targets: Indices, strengths: Indices, users: Indices, kept: int) -> None:
+    """Move them to the front, in their order."""
+    low, high = 0, 1
     while _count_above(strengths, high) >= kept:
         low, high = high, 4 * high
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if _count_above(strengths, middle) >= kept else (low, middle)
-    ties = kept - _count_above(strengths, high)
-    for at in range(start, stop):
-        is_tie = found[1, at] == high
-        stays = (found[1, at] > high) | (is_tie & (ties > 0))
-        for column in range(len(found)):
-            found[column, start] = found[column, at]
-        start, ties = start + stays, ties - is_tie
+    ties, end = kept - _count_above(strengths, high), 0
+    for at in range(len(strengths)):
+        if strengths[at] > high or (strengths[at] == high and ties > 0):
+            ties -= strengths[at] == high
+            targets[end], strengths[end], users[end] = targets[at], strengths[at], users[at]
+            end += 1
+
+
+@vector_helper
+def _add_up(targets: Indices, sums: Indices, totals: IndexGrid, column: int) -> None:
+    for at in range(len(targets)):
+        totals[np.uint64(targets[at]), column] += sums[at]
+
+
+@vector_helper
+def _mark(targets: Indices, catalogue: int, marks: Indices, marked_words: Indices) -> None:
+    """Every target may be used unchecked after this."""
+    lowest = highest = 0
+    for at in range(len(targets)):
+        lowest, highest = min(lowest, targets[at]), max(highest, targets[at])
+    if lowest < 0 or highest >= catalogue:
+        raise IndexError("A pair leads out of the catalogue.")
+    if len(targets) > catalogue:
+        for word in range(len(marks)):
+            marks[word] = -1
+            marked_words[word >> 6] |= 1 << (word & 63)
+        return
+    for at in range(len(targets)):
+        marks[np.uint64(targets[at] >> 6)] |= 1 << (targets[at] & 63)
+        marked_words[np.uint64(targets[at] >> 12)] |= 1 << (targets[at] >> 6 & 63)
+
+
+@vector_helper
+def _read_off(
+    totals: IndexGrid,
+    marks: Indices,
+    marked_words: Indices,
+    targets: Indices,
+    strengths: Indices,
+    users: Indices,
+    fewest_users: int,
+    signed: bool,
+) -> int:
+    """Clears the marks and the totals. The outputs need room for one more than it returns.
+
+    Where no users are counted, `users` is `strengths`.
+    """
+    end, last = np.uint64(0), totals.shape[1] - 1
+    for high in range(len(marked_words)):
+        words, marked_words[high] = marked_words[high], 0
+        while words:
+            word = 64 * high + trailing_zeros(words)
+            words &= words - 1
+            bits, marks[word] = marks[word], 0
+            while bits:
+                target = np.uint64(64 * word + trailing_zeros(bits))
+                bits &= bits - 1
+                strength, behind = totals[target, 0], totals[target, last]
+                targets[end], strengths[end], users[end] = target, strength, behind
+                totals[target, 0] = totals[target, last] = 0
+                stays = (strength > 0) & (behind >= fewest_users)
+                end += np.uint64((strength | behind) != 0 if signed else stays)
+    return int(end)
 
 
 @long_kernel
@@ -109,39 +163,21 @@ def _sum_rows(
     signed: bool,
 ) -> tuple[Indices, IndexGrid]:
     """The new offsets, and the targets above their sums, with room to spare."""
-    has_users = len(sums) > 1
-    ends, found = (
-        np.zeros(len(offsets), np.int64),
-        np.empty((1 + len(sums), len(targets)), np.int64),
-    )
+    if sums.shape != (totals.shape[1], len(targets)):
+        raise ValueError("The sums do not fit the targets.")
+    ends = np.zeros(len(offsets), np.int64)
+    found = np.empty((1 + len(sums), len(targets) + 1), np.int64)
     for row in range(len(offsets) - 1):
-        for entry in range(offsets[row], offsets[row + 1]):
-            target = targets[entry]
-            totals[target, 0] += sums[0, entry]
-            if has_users:
-                totals[target, 1] += sums[1, entry]
-            marks[target >> 6] |= 1 << (target & 63)
-            marked_words[target >> 12] |= 1 << (target >> 6 & 63)
-        end = ends[row]
-        for high in range(len(marked_words) if offsets[row + 1] > offsets[row] else 0):
-            words, marked_words[high] = marked_words[high], 0
-            while words:
-                word = 64 * high + trailing_zeros(words)
-                words &= words - 1
-                bits, marks[word] = marks[word], 0
-                while bits:
-                    target = 64 * word + trailing_zeros(bits)
-                    bits &= bits - 1
-                    strength, users = totals[target, 0], 0
-                    found[0, end], found[1, end], totals[target, 0] = target, strength, 0
-                    if has_users:
-                        users = found[2, end] = totals[target, 1]
-                        totals[target, 1] = 0
-                    if signed:
-                        end += (strength | users) != 0
-                    else:
-                        end += (strength > 0) & (users >= fewest_users)
-        if end - ends[row] > kept:
-            _keep_strongest(found, ends[row], end, kept)
-        ends[row + 1] = min(end, ends[row] + kept)
+        start, stop, end, count = offsets[row], offsets[row + 1], ends[row], 0
+        if stop > start:
+            _mark(targets[start:stop], len(totals), marks, marked_words)
+            for column in range(len(sums)):
+                _add_up(targets[start:stop], sums[column][start:stop], totals, column)
+            own, strengths, users = found[0][end:], found[1][end:], found[-1][end:]
+            count = _read_off(
+                totals, marks, marked_words, own, strengths, users, fewest_users, signed
+            )
+            if count > kept:
+                _keep_strongest(own, strengths[:count], users, kept)
+        ends[row + 1] = end + min(count, kept)
     return ends, found

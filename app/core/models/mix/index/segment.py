@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from app.core.arrays import Array, Arrays, decode_ids, digest_arrays
+from app.core.arrays import Array, Arrays, decode_ids, digest_piece
 from app.core.hashing import Keys
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.stack import Block
@@ -45,7 +45,7 @@ class Segment:
             if len(slots)
         }
         segment = cls(numbering.keys[span].copy(), encoded_ids, sums[:, span].copy(), tables)
-        return replace(segment, digest=digest_arrays(segment.stored(numbering)))
+        return replace(segment, digest=digest_piece(segment.stored(numbering)))
 
     @classmethod
     def read(

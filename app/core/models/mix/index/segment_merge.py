@@ -1,6 +1,7 @@
 """Building again the segments whose items changed."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from app.core.models.mix.index.whole import NO_INDEX, Index
 from app.core.rows import Indices
 
 ENTRIES_AT_ONCE = 24_000_000
+ENTRIES_OF_A_SHARD = 80_000
 
 
 class _Rows:
@@ -62,7 +64,7 @@ class SegmentMerge:
         if self._before is not NO_INDEX:
             self._is_changed[rows.amend(self._changes, self._before, both)] = True
 
-    def built(self) -> list[Segment]:
+    def built(self, threads: Executor) -> list[Segment]:
         starts, old = segment_starts(self._numbering.keys), self._before.segments
         segments: list[Segment | None] = [None] * (len(starts) - 1)
         is_due = np.ones(len(segments), np.bool_)
@@ -71,15 +73,20 @@ class SegmentMerge:
             is_due = np.diff(starts) != np.diff(self._before.starts)
             is_due[starts.searchsorted(self._is_changed.nonzero()[0], "right") - 1] = True
         new_ids, (due,) = self._new_ids(), is_due.nonzero()
-        # A few segments at a time, which bounds the memory.
-        for first, stop in blocks(self._loads(starts)[due], ENTRIES_AT_ONCE):
-            ends = starts[due[first]], starts[due[stop - 1] + 1]
+
+        def build(numbers: Indices) -> None:
+            ends = starts[numbers[0]], starts[numbers[-1] + 1]
             stacks = [(rows, rows.within(self._shards, *ends)) for rows in self._tables]
-            for number in due[first:stop].tolist():
+            for number in numbers.tolist():
                 span = slice(*starts[number : number + 2].tolist())
                 gathered = {r.merge.name: stack.exact(r.row_of[span]) for r, stack in stacks}
                 ids = self._encoded_ids(span, segments[number], new_ids)
                 segments[number] = Segment.built(span, ids, self._sums, gathered, self._numbering)
+
+        # A few segments at a time, which bounds the memory. Each batch opens every shard.
+        most = min(ENTRIES_OF_A_SHARD * len(self._shards), ENTRIES_AT_ONCE)
+        batches = blocks(self._loads(starts)[due], most)
+        list(threads.map(build, [due[first:stop] for first, stop in batches]))
         return list(filter(None, segments))
 
     def _loads(self, starts: Indices) -> Array:

@@ -1,5 +1,6 @@
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import func, select
@@ -8,7 +9,7 @@ from app.db import expiries, removal
 from app.db import jobs as queue
 from app.db.tables import metadata, users
 from app.errors import ConflictError
-from app.services.erasure import expiry, retention, slices
+from app.services.erasure import expiry, retention, slices, yielding
 from app.services.erasure.retention import expire_by_retention
 from app.services.proof import ledger
 from app.services.proof.verify import verify
@@ -132,6 +133,29 @@ def test_an_erasure_that_overtakes_an_expiry_takes_its_expired_rows_from_the_mod
     models = lab.deployment.models
     assert not any(b"rare\0" in models.read(name) for name in models.names())
     assert lab.post("/v1/erasures", user_ids=["stranger"])["shards"] == []
+
+
+def test_the_retraining_gives_way_to_an_erasure_and_then_leaves_out_its_shard(shop, monkeypatch):
+    shop.post("/v1/expiries", before=CUTOFF)
+    erasure = shop.post("/v1/erasures", user_ids=["user-1"])
+    statuses = []
+
+    def retrainings():
+        jobs = shop.get("/v1/jobs", cause="expiry")["items"]
+        return {job["shard"]: job["status"] for job in jobs if job["kind"] == "retrain"}
+
+    def pause(_):
+        statuses.extend(retrainings().values())
+        run_only_erasures(shop)
+
+    monkeypatch.setattr(yielding, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pause))
+    while shop.worker._turn("training") == 0:
+        assert status_of(shop, erasure) == "completed"
+    assert statuses == ["pending"] * 3
+    expected = dict.fromkeys(range(3), "completed") | {erasure["shards"][0]: "cancelled"}
+    assert retrainings() == expected
+    shop.settle()
+    assert digest(shop) == fresh_digest(without(KEPT, "user-1"))
 
 
 def test_only_the_shards_that_lose_rows_are_retrained(shop):

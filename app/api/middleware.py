@@ -1,6 +1,6 @@
 """What every request passes through: its id, key, size limit, errors, log line and timing."""
 
-import secrets
+import random
 import time
 
 import structlog
@@ -31,7 +31,7 @@ class RequestMiddleware:
             return
         started = time.perf_counter()
         # Always our own: an id that the caller chose could name a user.
-        request_id = secrets.token_hex(8)
+        request_id = random.randbytes(8).hex()
         status = 0
 
         async def send_marked(message: Message) -> None:

@@ -20,6 +20,8 @@ REASONS = 3
 # As a share of an item's strongest.
 WEAKEST_REASON = 0.2
 CELLS_OF_SUPPORT = 1_000_000
+# They take each step together, while its code is still in the processor's cache.
+QUERIES_IN_STEP = 16
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class Ranker:
 
     def rank(self, queries: Sequence[Query]) -> list[Ranking]:
         one_thread()
-        return [self._rank(query) for query in queries]
+        starts = range(0, len(queries), QUERIES_IN_STEP)
+        return [r for start in starts for r in self._rank(queries[start : start + QUERIES_IN_STEP])]
 
     def similar(self, item_id: str, query: Query) -> Ranking:
         """Items like this one. The query's history only says what is seen."""
@@ -105,10 +108,13 @@ class Ranker:
                 reasons.append(self.items.ids(profile.items[best[counts]]))
         return reasons
 
-    def _rank(self, query: Query) -> Ranking:
-        profile = self._profile(query)
-        scores = self._scoring.personal(profile, query.shard, query.include_seen)
-        return self._page(scores, query, profile, len(profile.items) + len(profile.disliked) > 0)
+    def _rank(self, queries: Sequence[Query]) -> list[Ranking]:
+        asked = [(query, self._profile(query)) for query in queries]
+        scored = [self._scoring.personal(p, query.shard, query.include_seen) for query, p in asked]
+        return [
+            self._page(scores, query, profile, len(profile.items) + len(profile.disliked) > 0)
+            for scores, (query, profile) in zip(scored, asked, strict=True)
+        ]
 
     def _page(
         self, scores: Scores, query: Query, profile: Profile, personal: bool = False

@@ -19,6 +19,7 @@ KEPT_SECONDS = 3600
 HINTS = 2**16
 
 _log = catalogue_changes.c
+_ADD = catalogue_changes.insert()
 _PRUNE = catalogue_changes.delete().where(
     _log.at < bindparam("before"), _log.version < bindparam("previous")
 )
@@ -54,7 +55,7 @@ def log_change(
     version, at = bump(db, state.c.catalogue_version), now(db)
     db.execute(_PRUNE, {"before": at - KEPT_SECONDS, "previous": version - 1})
     change = {"item_keys": list(item_keys), "erasure": erasure, "hints": hints}
-    db.execute(catalogue_changes.insert(), {"version": version, "at": at, **change})
+    db.execute(_ADD, {"version": version, "at": at, **change})
 
 
 def hints_of(keys: Keys) -> NDArray[np.uint16]:

@@ -12,8 +12,8 @@ _FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r\n])")  # noqa: RUF001
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]], stream: TextIO) -> None:
     """Write RFC 4180 CSV. Numbers stay numbers, and None is an empty cell."""
     writer = csv.writer(stream)
-    writer.writerow(map(_protect, header))
-    writer.writerows(map(_protect, row) for row in rows)
+    writer.writerow(_protected(header))
+    writer.writerows(map(_protected, rows))
 
 
 def unprotect(cell: str) -> str:
@@ -21,5 +21,11 @@ def unprotect(cell: str) -> str:
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
-def _protect(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def _protected(row: Sequence[object]) -> list[object]:
+    # Most text starts with a letter or a digit, which is quicker to see than to match.
+    return [
+        f"'{cell}"
+        if isinstance(cell, str) and not cell[:1].isalnum() and _FORMULA.match(cell)
+        else cell
+        for cell in row
+    ]

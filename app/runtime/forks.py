@@ -1,5 +1,6 @@
 """Computing on several cores, in forked processes that share this one's memory."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -55,6 +56,8 @@ class _Fork(Generic[T]):
             for quiet in (signal.SIGINT, signal.SIGPIPE):
                 signal.signal(quiet, signal.SIG_DFL)
             os.nice(NICENESS)
+            # A collection writes to every object, and so would copy the memory that is shared.
+            gc.freeze()
             try:
                 sender.send((task(), None))
             except Exception as error:

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, Insert, case, select
 
-from app.db.sql import among, is_sqlite, upsert
+from app.db.sql import among, among_given, is_sqlite, upsert
 from app.db.tables import suppressions
 from app.services.erasure.subjects import Hashed, SubjectKind
+
+_WITH_DIGESTS = select(suppressions).where(among_given(suppressions.c.digest, "digests"))
 
 
 def suppress(
@@ -41,6 +43,6 @@ def lift(db: Connection, digests: Collection[str], erased_by: float) -> None:
 
 def cutoffs_of(db: Connection, digests: Sequence[str]) -> NDArray[np.float64]:
     """For each hash, the time that an event must be later than: ∞ if none may pass, −∞ if all."""
-    found = db.execute(select(suppressions).where(among(suppressions.c.digest, digests)))
+    found = db.execute(_WITH_DIGESTS, {"digests": digests})
     known = {row.digest: row.erased_at if row.lifted else np.inf for row in found}
     return np.array([known.get(digest, -np.inf) for digest in digests], np.float64)

@@ -5,7 +5,7 @@ from typing import cast
 
 from app.core.ranking import Query, Ranker, Ranking
 from app.services.lists.filters import Matcher
-from app.services.lists.order import Lister
+from app.services.lists.order import pages
 from app.serving.served import Served
 
 
@@ -16,8 +16,8 @@ class _AsListed:
 
     def rank(self, queries: Sequence[Query]) -> list[Ranking]:
         every = Matcher(self._served.placement.entries)
-        pages = (Lister(self._served, "recommendations", "", q, every).page() for q in queries)
-        return [Ranking(page.item_ids, page.scores, page.personal) for page in pages]
+        lists = pages(self._served, "recommendations", "", queries, every)
+        return [Ranking(listed.item_ids, listed.scores, listed.personal) for listed in lists]
 
 
 def as_listed(served: Served) -> Ranker:

@@ -7,7 +7,7 @@ done again, with the lists mended, if an erasure was accepted meanwhile.
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -30,7 +30,9 @@ from app.services.deployment import Deployment
 from app.services.lists.offline import OfflineLists
 from app.services.lists.recommend import ListRequest
 
-USERS_A_PAGE = 500
+USERS_A_PAGE = 2_000
+# A page costs a fork. The first is ranked alone and the last should end together: those are short.
+FEWEST_USERS_A_PAGE = 200
 ITEMS_A_PAGE = 50_000
 # The next try makes writes wait, or erasures that never pause would keep the file from ending.
 TRIES_BESIDE_ERASURES = 3
@@ -105,7 +107,7 @@ class _Draft:
         self.written = Written()
 
     def fill(self, progress: Progress, processes: int) -> None:
-        with closing(results_of(self._pages_to_rank(progress), processes)) as pages:
+        with closing(results_of(self._pages_to_rank(progress, processes), processes)) as pages:
             self._keep(pages)
 
     def pages(self) -> Iterator[UserLists]:
@@ -135,13 +137,18 @@ class _Draft:
         self._file.close()
         self._lists.close()
 
-    def _pages_to_rank(self, progress: Progress) -> Iterator[Callable[[], UserLists]]:
-        size = max(1, min(USERS_A_PAGE, ITEMS_A_PAGE // self._request.n))
+    def _pages_to_rank(
+        self, progress: Progress, processes: int
+    ) -> Iterator[Callable[[], UserLists]]:
+        most = max(1, min(USERS_A_PAGE, ITEMS_A_PAGE // self._request.n))
         last_key = done = 0
         while True:
             with self._deployment.database.read() as db:
+                total = read_state(db).users
+                share = (total - done) // (2 * processes) if done else 0
+                size = min(max(share, FEWEST_USERS_A_PAGE), most)
                 following = _USERS.where(users.c.key > last_key).order_by(users.c.key)
-                page, total = db.execute(following.limit(size)).all(), read_state(db).users
+                page = db.execute(following.limit(size)).all()
                 user_ids = _one_id_a_person(db, page)
             progress(done, max(total, done) if page else done)
             if not page:
@@ -150,7 +157,7 @@ class _Draft:
             last_key, done = page[-1].key, done + len(page)
 
     def _read(self, user_ids: list[str]) -> Callable[[], UserLists]:
-        rank = self._lists.read([replace(self._request, user_id=id_) for id_ in user_ids])
+        rank = self._lists.read(self._request, user_ids)
         return lambda: [{"user_id": u, **each} for u, each in zip(user_ids, rank(), strict=True)]
 
     def _still_stored(self, page: UserLists) -> UserLists:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from app.db.histories import HistoryReader
@@ -11,7 +12,7 @@ from app.db.state import read_state
 from app.errors import NotTrainedError, UnavailableError
 from app.services.deployment import Deployment
 from app.services.lists.order import ListKind
-from app.services.lists.recommend import ListRequest, Recommendations, answer
+from app.services.lists.recommend import ListRequest, Recommendations, answers
 from app.services.lists.variety import Variety
 from app.serving.loader import DamagedFileError, Loader
 from app.serving.served import Served, prepare
@@ -47,7 +48,7 @@ def _load(deployment: Deployment, loader: Loader, previous: Served | None) -> Se
 
 
 class OfflineLists:
-    """Answers as a replica does, with one read of histories for many requests."""
+    """Answers as a replica does, with one read of histories for many users."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
@@ -56,9 +57,11 @@ class OfflineLists:
         self._reader = HistoryReader(deployment.database, deployment.keyring)
         self._loop = asyncio.Runner()
 
-    def read(self, requests: Sequence[ListRequest]) -> Callable[[], list[Recommendations]]:
-        """What it returns makes the answers, with no I/O."""
-        wanted = {request.user_id for request in requests if request.user_id is not None}
+    def read(
+        self, request: ListRequest, user_ids: Sequence[str | None]
+    ) -> Callable[[], list[Recommendations]]:
+        """What it returns answers the request for each of these users, with no I/O."""
+        wanted = {user_id for user_id in user_ids if user_id is not None}
         while True:
             manifest = self._served.manifest
             reading = self._reader.read(wanted, manifest.generation, manifest.recipe.reads_events)
@@ -69,7 +72,7 @@ class OfflineLists:
         if counters.catalogue_version != self._served.catalogue_version:
             self._served = self._served.caught_up()
         served = self._served
-        return lambda: [answer(served, histories.get(r.user_id or ""), r) for r in requests]
+        return partial(answers, served, [histories.get(user or "") for user in user_ids], request)
 
     def close(self) -> None:
         self._loop.close()
@@ -83,4 +86,4 @@ def list_request(body: Mapping[str, Any], kind: ListKind) -> ListRequest:
 
 def recommend_offline(deployment: Deployment, request: ListRequest) -> Recommendations:
     with closing(OfflineLists(deployment)) as lists:
-        return lists.read([request])()[0]
+        return lists.read(request, [request.user_id])()[0]

@@ -1,5 +1,6 @@
 """A whole list: the release's ranking under a filter, with the catalogue's new items in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -8,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from app.core.items import Keys, Mask, keys_of
-from app.core.ranking import Query
+from app.core.ranking import Query, Ranking
 from app.core.rows import Indices
 from app.services.lists.filters import Matcher
 from app.services.lists.likeness import Examples, Seen
@@ -69,9 +70,27 @@ class Listed:
         )
 
 
-class Lister:
-    """For one query. Its order does not depend on `n` or `offset`, so that pages agree."""
+def pages(
+    served: Served, kind: ListKind, item_id: str, queries: Sequence[Query], matcher: Matcher
+) -> list[Listed]:
+    """A list's order does not depend on `n` or `offset`, so that its pages agree."""
+    listers = [_Lister(served, kind, item_id, query, matcher) for query in queries]
+    rankings = _rankings(served, kind, item_id, [lister.first_query for lister in listers])
+    return [lister.page(ranking) for lister, ranking in zip(listers, rankings, strict=True)]
 
+
+def _rankings(served: Served, kind: ListKind, item_id: str, queries: list[Query]) -> list[Ranking]:
+    ranker = served.whole
+    if kind == "recommendations":
+        return ranker.rank(queries)
+    if kind == "similar":
+        (position,) = ranker.items.locate([item_id])
+        if position >= 0 and not served.placement.erased[position]:
+            return [ranker.similar(item_id, query) for query in queries]
+    return [ranker.trending(query) for query in queries]
+
+
+class _Lister:
     def __init__(
         self, served: Served, kind: ListKind, item_id: str, query: Query, matcher: Matcher
     ) -> None:
@@ -82,22 +101,32 @@ class Lister:
         self._item_id = item_id
         self._query = replace(query, exclude=[*query.exclude, item_id]) if item_id else query
         self._matcher = matcher
+        # Read once: the catalogue may change while the list is made.
+        self._has_new = served.placement.new_count > 0
 
-    def page(self) -> Listed:
-        query = self._query
+    @property
+    def first_query(self) -> Query:
+        return self._filtered(self._from_the_top if self._has_new else self._query)
+
+    def page(self, first: Ranking) -> Listed:
+        """`first` is the release's answer to `first_query`."""
+        query, known = self._query, self._listed(first)
         stop = query.offset + query.n
-        if not self._placement.new_count:
-            page = self._ranked(query)
-            if page.personal or not self._has_examples:
-                return page
-        known = self._ranked(replace(query, offset=0, n=stop))
+        if not self._has_new:
+            if known.personal or not self._has_examples:
+                return known
+            known = self._ranked(self._from_the_top)
         if not known.personal and self._has_examples and len(alike := self._by_likeness()):
             listed = self._led_by(alike, stop)
         else:
             listed = self._with_new_items(known, stop)
-        if len(listed) < stop and self._placement.new_count:
+        if len(listed) < stop and self._has_new:
             listed = self._filled_with_newest(listed, stop)
         return listed.distinct().between(query.offset, stop)
+
+    @property
+    def _from_the_top(self) -> Query:
+        return replace(self._query, offset=0, n=self._query.offset + self._query.n)
 
     @cached_property
     def _seen(self) -> Seen:
@@ -116,22 +145,18 @@ class Lister:
             return False
         return self._entries.terms.size > 0 and len(self._examples.rows) > 0
 
-    def _ranked(self, query: Query) -> Listed:
-        ranker, placement = self._served.whole, self._placement
-        if self._matcher or placement.hides:
-            query = replace(query, admits=self._admits_positions)
-        if self._kind == "recommendations":
-            ranking = ranker.rank([query])[0]
-        elif self._kind == "similar" and self._model_knows(self._item_id):
-            ranking = ranker.similar(self._item_id, query)
-        else:
-            ranking = ranker.trending(query)
-        rows = placement.row_at.take(ranking.positions)
-        return Listed(ranking.item_ids, ranking.scores, rows, ranking.positions, ranking.personal)
+    def _filtered(self, query: Query) -> Query:
+        if self._matcher or self._placement.hides:
+            return replace(query, admits=self._admits_positions)
+        return query
 
-    def _model_knows(self, item_id: str) -> bool:
-        (position,) = self._served.whole.items.locate([item_id])
-        return bool(position >= 0 and not self._placement.erased[position])
+    def _ranked(self, query: Query) -> Listed:
+        (ranking,) = _rankings(self._served, self._kind, self._item_id, [self._filtered(query)])
+        return self._listed(ranking)
+
+    def _listed(self, ranking: Ranking) -> Listed:
+        rows = self._placement.row_at.take(ranking.positions)
+        return Listed(ranking.item_ids, ranking.scores, rows, ranking.positions, ranking.personal)
 
     def _admits_positions(self, positions: Indices) -> Mask:
         placement = self._placement

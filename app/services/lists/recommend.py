@@ -18,8 +18,8 @@ from app.runtime.batcher import Batcher
 from app.runtime.per_loop import PerLoop
 from app.runtime.turns import Turns
 from app.services.deployment import Deployment
-from app.services.lists.filters import Condition, Matcher, read_filter
-from app.services.lists.order import Listed, Lister, ListKind
+from app.services.lists.filters import Matcher, read_filter
+from app.services.lists.order import Listed, ListKind, pages
 from app.services.lists.reasons import reasons_for
 from app.services.lists.variety import Variety, varied_page
 from app.services.proof import ledger
@@ -162,13 +162,31 @@ class Recommender:
 
 def answer(served: Served | None, stored: History | None, request: ListRequest) -> Recommendations:
     """Any list, with no I/O. `stored` is what the database holds of `request.user_id`."""
+    return answers(served, [stored], request)[0]
+
+
+def answers(
+    served: Served | None, stored: Sequence[History | None], request: ListRequest
+) -> list[Recommendations]:
+    """The same request for each of several people, which is quicker than one at a time."""
     conditions = [*read_filter(request.filter).items()] if request.filter else []
     if request.category:
         conditions += read_filter({CATEGORIES: {"any": request.category}}).items()
     if served is None:
-        return {"items": [], "source": "popular", "release": None}
-    history = stored or History()
-    query = Query(
+        return [{"items": [], "source": "popular", "release": None} for _ in stored]
+    matcher = Matcher.of(served.placement.entries, conditions)
+    queries = [_query(history or History(), request) for history in stored]
+    if request.variety is None:
+        lists = pages(served, request.kind, request.item_id or "", queries, matcher)
+    else:
+        lists = [_varied(served, request, request.variety, query, matcher) for query in queries]
+    if request.explain:
+        return [_with_reasons(served, *each) for each in zip(queries, lists, strict=True)]
+    return [_shape(served, listed) for listed in lists]
+
+
+def _query(history: History, request: ListRequest) -> Query:
+    return Query(
         history.item_ids,
         history.shard,
         request.n,
@@ -180,30 +198,27 @@ def answer(served: Served | None, stored: History | None, request: ListRequest) 
         () if history.objects else request.history,
         request.include_seen,
     )
-    listed = _list(served, request, query, conditions)
-    shaped = _shape(served, listed)
-    if request.explain:
-        for item, reasons in zip(shaped["items"], reasons_for(served, query, listed), strict=True):
-            item["because"] = [
-                {"item_id": item_id, "title": title} if title else {"item_id": item_id}
-                for item_id, title in reasons
-            ]
-    return shaped
 
 
-def _list(
-    served: Served, request: ListRequest, query: Query, conditions: list[tuple[str, Condition]]
+def _varied(
+    served: Served, request: ListRequest, variety: Variety, query: Query, matcher: Matcher
 ) -> Listed:
-    entries, kind, item_id = served.placement.entries, request.kind, request.item_id or ""
-    matcher = Matcher.of(entries, conditions)
-    if request.variety is None:
-        return Lister(served, kind, item_id, query, matcher).page()
-
     def best(passing: Matcher, left_out: list[str], count: int) -> Listed:
         first = replace(query, n=count, offset=0, exclude=[*query.exclude, *left_out])
-        return Lister(served, kind, item_id, first, passing).page()
+        return pages(served, request.kind, request.item_id or "", [first], passing)[0]
 
-    return varied_page(entries, best, matcher, request.variety, query.n, query.offset // query.n)
+    entries = served.placement.entries
+    return varied_page(entries, best, matcher, variety, query.n, query.offset // query.n)
+
+
+def _with_reasons(served: Served, query: Query, listed: Listed) -> Recommendations:
+    shaped = _shape(served, listed)
+    for item, reasons in zip(shaped["items"], reasons_for(served, query, listed), strict=True):
+        item["because"] = [
+            {"item_id": item_id, "title": title} if title else {"item_id": item_id}
+            for item_id, title in reasons
+        ]
+    return shaped
 
 
 def _in_pieces(recommendations: Recommendations) -> bytes:

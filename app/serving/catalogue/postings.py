@@ -59,7 +59,8 @@ def _ranges(run: Keys, hashes: Keys) -> tuple[Indices, Indices]:
 
 
 def _merged(first: Keys, second: Keys) -> Keys:
-    both: Keys = mapped(len(first) + len(second), first.dtype)
+    length = len(first) + len(second)
+    both: Keys = (mapped if length >= RECENT else np.empty)(length, first.dtype)
     np.concatenate([first, second], out=both)
     # Timsort, which merges two sorted runs in one pass.
     both.sort(kind="stable")

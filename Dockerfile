@@ -20,6 +20,6 @@ WORKDIR /data
 VOLUME /data
 EXPOSE 8000
 # Not /readyz: a new deployment is healthy before its first training.
-HEALTHCHECK --interval=10s --timeout=5s --start-period=90s \
+HEALTHCHECK --interval=10s --timeout=5s --start-period=180s \
     CMD ["python", "-I", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
 CMD ["unlearnd", "serve", "--host", "0.0.0.0", "--port", "8000"]

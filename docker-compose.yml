@@ -38,7 +38,7 @@ services:
       # The worker touches the file each time that it has asked the database for jobs.
       test: ["CMD-SHELL", "find /tmp/worker-alive -newermt '30 seconds ago' | grep -q ."]
       interval: 10s
-      start_period: 90s
+      start_period: 180s
 
   migrate:
     <<: *app

@@ -4,8 +4,10 @@ It notices a change only to a kernel's own file. So a kernel calls no function a
 of another module. Indices are checked, and floats are added in the order written.
 """
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 import numba
@@ -69,5 +71,14 @@ def _compiled(function: Function, **options: bool) -> Function:
         dispatcher.enable_caching()
     dispatcher.compile(signature)
     dispatcher.disable_compile()
+    if dispatcher.stats.cache_misses:
+        _explain_the_wait()
     compiled: Function = dispatcher
     return compiled
+
+
+@cache
+def _explain_the_wait() -> None:
+    logging.getLogger(__name__).warning(
+        "Compiling the model's loops, which takes up to a minute after an install or an upgrade."
+    )

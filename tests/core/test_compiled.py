@@ -1,0 +1,48 @@
+import importlib
+import sys
+
+import numpy as np
+import pytest
+
+from app.core import compiled
+
+SOURCE = """
+from app.core.compiled import Int32s, kernel
+
+@kernel
+def first(values: Int32s) -> int:
+    return values[0]
+
+@kernel
+def second(values: Int32s) -> int:
+    return values[1]
+"""
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Imports two kernels, as a new process would."""
+    (tmp_path / "two_kernels.py").write_text(SOURCE)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def load():
+        compiled._explain_the_wait.cache_clear()
+        sys.modules.pop("two_kernels", None)
+        return importlib.import_module("two_kernels")
+
+    yield load
+    del sys.modules["two_kernels"]
+
+
+def test_only_the_first_import_compiles_and_it_says_so_once(load, caplog):
+    for _ in range(2):
+        assert load().second(np.array([4, 7], np.int32)) == 7
+    assert [message.split(",")[0] for message in caplog.messages] == ["Compiling the model's loops"]
+
+
+def test_a_kernel_refuses_an_index_beyond_its_array_and_other_types(load):
+    kernels = load()
+    with pytest.raises(IndexError):
+        kernels.second(np.array([4], np.int32))
+    with pytest.raises(TypeError):
+        kernels.first(np.array([4.0]))

@@ -15,7 +15,7 @@ from app.db.state import Record, next_revision, read_state
 from app.db.tables import erasures, interactions, merges, shards
 from app.services.deployment import Deployment
 from app.services.erasure.record import served_shards
-from app.services.erasure.yielding import yield_to_erasures
+from app.services.erasure.yielding import let_erasures_finish
 
 
 def delete_expired_rows(deployment: Deployment) -> list[Ticket]:
@@ -27,7 +27,7 @@ def delete_expired_rows(deployment: Deployment) -> list[Ticket]:
                 return []
             if _advance(db, deployment.keyring, deleting[0]) and len(deleting) == 1:
                 return expiries.retrain_in_background(db)
-        yield_to_erasures(deployment, expiring=True)
+        let_erasures_finish(deployment)
 
 
 def finish_at_once(db: Connection, keyring: Keyring) -> None:

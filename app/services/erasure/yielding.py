@@ -1,32 +1,41 @@
 """Letting erasures pass between the steps of long work."""
 
 import time
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Connection, Select, select
 
 from app.db.erasures import SEALED, UNDER_WAY
 from app.db.sql import Clock
+from app.db.state import read_state
 from app.db.tables import erasures
 from app.services.deployment import Deployment
 
 LONGEST_YIELD_SECONDS = 1.0
-# Beside an expiry, an erasure has more to merge.
-LONGEST_YIELD_OF_AN_EXPIRY = 5.0
 # An older erasure is stuck for some other reason, and must not slow the writer for ever.
 YOUNG_ERASURE_SECONDS = 10
+# Beside an expiry, an erasure has more to merge.
+YOUNG_BESIDE_AN_EXPIRY = 60
 
-_UNDER_WAY = select(erasures.c.id).where(
-    erasures.c.status.in_(UNDER_WAY),
-    SEALED,
-    erasures.c.accepted_at > Clock() - YOUNG_ERASURE_SECONDS,
-)
+_UNDER_WAY = select(erasures.c.id).where(erasures.c.status.in_(UNDER_WAY), SEALED)
 
 
-def yield_to_erasures(deployment: Deployment, *, expiring: bool = False) -> None:
+def yield_to_erasures(deployment: Deployment) -> None:
     """An erasure takes the write lock several times, and would wait for the writer each time."""
-    deadline = time.monotonic() + (
-        LONGEST_YIELD_OF_AN_EXPIRY if expiring else LONGEST_YIELD_SECONDS
-    )
+    young = _UNDER_WAY.where(erasures.c.accepted_at > Clock() - YOUNG_ERASURE_SECONDS)
     with deployment.database.read() as db:
-        while db.scalar(select(_UNDER_WAY.exists())) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        _wait_while_any(db, young, LONGEST_YIELD_SECONDS)
+
+
+def let_erasures_finish(deployment: Deployment) -> None:
+    """Those under way now. Later ones are not waited for, so that an expiry always moves on."""
+    young = _UNDER_WAY.where(erasures.c.accepted_at > Clock() - YOUNG_BESIDE_AN_EXPIRY)
+    with deployment.database.read() as db:
+        earlier = young.where(erasures.c.revision <= read_state(db).revision)
+        _wait_while_any(db, earlier, YOUNG_BESIDE_AN_EXPIRY)
+
+
+def _wait_while_any(db: Connection, waited_for: Select[Any], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while db.scalar(select(waited_for.exists())) and time.monotonic() < deadline:
+        time.sleep(0.02)

@@ -8,7 +8,7 @@ from app.db.jobs import Ticket
 from app.services.deployment import Deployment
 from app.services.erasure.retention import expire_by_retention
 from app.services.erasure.slices import delete_expired_rows
-from app.services.erasure.yielding import yield_to_erasures
+from app.services.erasure.yielding import let_erasures_finish
 from app.services.work.attempt import Attempt
 
 # A look that finds nothing to expire has read every row, so it takes a hundredth of the time.
@@ -29,7 +29,7 @@ def give_way(deployment: Deployment) -> None:
     with deployment.database.read() as db:
         expiring = bool(expiries.in_slices(db))
     if expiring:
-        yield_to_erasures(deployment, expiring=True)
+        let_erasures_finish(deployment)
 
 
 def watch_retention(deployment: Deployment, spread: Callable[[list[Ticket]], None]) -> float:

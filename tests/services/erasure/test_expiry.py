@@ -62,7 +62,7 @@ def accept_and_die(lab, monkeypatch, slices_done):
     """As if the process that took the request were killed after so many slices."""
     done = iter(range(slices_done - 1))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(slices, "yield_to_erasures", lambda *_, **__: next(done))
+        patch.setattr(slices, "let_erasures_finish", lambda _: next(done))
         request = expiry.ExpiryRequest(expiry.datetime.fromtimestamp(CUTOFF, expiry.UTC))
         expiry.expire(lab.deployment, request, "test")
     (accepted,) = lab.get("/v1/erasures", kind="expiry")["items"]
@@ -156,6 +156,19 @@ def test_the_retraining_gives_way_to_an_erasure_and_then_leaves_out_its_shard(sh
     assert retrainings() == expected
     shop.settle()
     assert digest(shop) == fresh_digest(without(KEPT, "user-1"))
+
+
+def test_an_expiry_waits_for_the_erasures_under_way_and_not_for_later_ones(shop, monkeypatch):
+    asked = [shop.post("/v1/erasures", user_ids=["user-1"])]
+
+    def pause(_):
+        assert len(asked) == 1
+        run_only_erasures(shop)
+        asked.append(shop.post("/v1/erasures", user_ids=["user-2"]))
+
+    monkeypatch.setattr(yielding, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pause))
+    yielding.let_erasures_finish(shop.deployment)
+    assert [status_of(shop, erasure) for erasure in asked] == ["completed", "in_progress"]
 
 
 def test_only_the_shards_that_lose_rows_are_retrained(shop):

@@ -22,6 +22,9 @@ from app.core.threads import computing
 # With more of the shards changed, comparing them costs more than it saves.
 MOST_CHANGED_SHARE = 0.1
 FEW_SHARDS = 4
+# With more interactions gained or lost, most of the popular items must be summed again anyway.
+MOST_MOVED_SHARE = 0.005
+FEW_INTERACTIONS = 5_000
 SHARDS_AT_ONCE = 64
 # Each holds a batch of the shards' rows.
 MOST_THREADS = 4
@@ -65,9 +68,15 @@ def _changes(
     if earlier and _tables_of(earlier.shards) == tables:
         pairs = zip(earlier.shards, shards, strict=True)
         changes = [(old, new) for old, new in pairs if old is not new]
-        if len(changes) <= max(MOST_CHANGED_SHARE * len(shards), FEW_SHARDS):
+        if _are_few(changes, shards):
             return earlier.index, changes
     return NO_INDEX, [(NO_SHARD, shard) for shard in shards]
+
+
+def _are_few(changes: Changes, shards: Sequence[Shard]) -> bool:
+    moved = sum(abs(new.interactions - old.interactions) for old, new in changes)
+    most_moved = max(MOST_MOVED_SHARE * sum(s.interactions for s in shards), FEW_INTERACTIONS)
+    return len(changes) <= max(MOST_CHANGED_SHARE * len(shards), FEW_SHARDS) and moved <= most_moved
 
 
 def _tables_of(shards: Sequence[Shard]) -> dict[str, int]:

@@ -11,7 +11,7 @@ from app.core import groups, rows
 from app.core.arrays import digest_arrays, digest_piece
 from app.core.events import Events, stamp
 from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
-from app.core.models.mix import PARTS, links, pair_sums, transitions
+from app.core.models.mix import PARTS, links, merging, pair_sums, transitions
 from app.core.models.mix.index import pair_merge, row_sums, segment, segment_merge, whole
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.whole import NO_INDEX, Index
@@ -210,6 +210,19 @@ def test_an_erasure_builds_only_the_segments_of_its_items_and_the_pool_of_its_gr
     assert 0 < len(built) <= len(erased) < len(after.segments) / 10
     assert summed_again == []
     assert [new is old for old, new in zip(before.pools, after.pools, strict=True)] == [False, True]
+
+
+@pytest.mark.parametrize(("leavers", "is_amended"), [(1, True), (20, False)])
+def test_a_shard_that_lost_many_rows_is_not_compared_with_its_old_self(leavers, is_amended):
+    recipe, by_user = Recipe(SHARDS), {user: (0, range(user, user + 6)) for user in range(200)}
+    shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
+    earlier = Merged(shards, merge(shards, recipe))
+    left = {user: history for user, history in by_user.items() if user >= leavers * SHARDS}
+    with patch.object(merging, "FEW_INTERACTIONS", 10):
+        after = merge([shard_of(left, 0, recipe), *shards[1:]], recipe, earlier)
+    assert (
+        not {*map(id, after.segments)}.isdisjoint(map(id, earlier.index.segments))
+    ) == is_amended
 
 
 @pytest.mark.parametrize(("apart", "pools"), [(0, 1), (500, 2)])

@@ -16,6 +16,7 @@ class Shard:
     """Its items are in the order of their keys. `open` gives `item_ids`, `counts` and weights."""
 
     keys: Keys
+    interactions: int
     summary: Arrays
     # Of each array.
     sizes: Mapping[str, int]
@@ -26,7 +27,8 @@ class Shard:
         arrays = open_()
         summary = {name: arrays[name].copy() for name in arrays if name.startswith(SUMMARY)}
         sizes = {name: array.size for name, array in arrays.items()}
-        return cls(arrays.get("keys", NO_KEYS).copy(), summary, sizes, open_)
+        interactions = int(arrays["counts"].sum()) if arrays else 0
+        return cls(arrays.get("keys", NO_KEYS).copy(), interactions, summary, sizes, open_)
 
     def has_table(self, name: str) -> bool:
         return f"{name}_offsets" in self.sizes

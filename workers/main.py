@@ -31,8 +31,6 @@ def main() -> None:
     options = parser.parse_args()
     try:
         require_posix()
-        # A replica may share the cores, and its requests must not wait for training.
-        os.nice(NICENESS)
         if options.with_parent:
             threading.Thread(target=_stop_with_parent, daemon=True).start()
         _work(options.alive_file)
@@ -49,6 +47,9 @@ def _work(alive_file: Path | None) -> None:
     from app.services.work.worker import Worker
     from workers.tasks import start_consumer
 
+    # A replica may share the cores, and its requests must not wait for training. Not before the
+    # imports, which would then take a minute on a busy host, and not after any job's thread starts.
+    os.nice(NICENESS)
     log = structlog.get_logger()
     with naming_known_causes():
         deployment = open_process()

@@ -29,6 +29,8 @@ def test_no_request_gets_a_5xx_or_an_undocumented_answer(tmp_path):
             "checks": ",".join(CHECKS),
             "phases": "examples,coverage,fuzzing",
             "max-examples": EXAMPLES,
+            # A request with `wait` may rightly take longer than the default of 10 s.
+            "request-timeout": 120,
             "seed": 0,
             "generation-database": "none",
         }

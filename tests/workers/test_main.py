@@ -52,6 +52,26 @@ def test_a_message_wakes_its_queue(broker, tmp_path):
         assert {line["level"] for line in log_lines(worker)} <= {"debug", "info"}
 
 
+TELLING_OF_NICE = """
+import os, sys, threading
+def nice(steps):
+    print(steps, "app.services.work.worker" in sys.modules, threading.active_count(), flush=True)
+    os._exit(0)
+os.nice = nice
+from workers.main import main
+main()
+"""
+
+
+def test_the_priority_falls_after_the_imports_and_before_any_thread_starts(tmp_path):
+    """On Linux a thread that is already running keeps its own."""
+    with ForkedStack(tmp_path) as stack:
+        told = subprocess.check_output(
+            [sys.executable, "-c", TELLING_OF_NICE], env=stack.environment, text=True
+        )
+    assert told.split() == ["10", "True", "1"]
+
+
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
 def test_erasures_complete_and_processes_stop_while_redis_is_out(outage, tmp_path):
     with RedisServer() as redis, trained_stack(tmp_path, broker_url=redis.url) as stack:

@@ -118,7 +118,10 @@ class Rows:
         if len(twins := order[1:][np.diff(self.item_keys[order]) == 0]):
             return self.select(~np.isin(self.indices, twins)).in_key_order()
         item_ids = tuple(map(self.item_ids.__getitem__, order.tolist()))
-        return replace(self, item_ids=item_ids, indices=order.argsort().take(self.indices))
+        ordered = replace(self, item_ids=item_ids, indices=order.argsort().take(self.indices))
+        # Fills the cached property, which would hash every id again.
+        vars(ordered)["item_keys"] = self.item_keys.take(order)
+        return ordered
 
     def history(self, user: int) -> list[str]:
         items = self.indices[self.indptr[user] : self.indptr[user + 1]]

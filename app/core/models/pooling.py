@@ -4,8 +4,6 @@ Set side by side, the shards' item vectors make a matrix F with F Fᵀ ≈ the G
 data. Its leading eigenvectors are therefore nearly those that unsharded training would find.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
@@ -37,7 +35,7 @@ def pool(ensemble: Shards, seed: int) -> Weights:
     searched = max(SEARCHED_CELLS // sum(widths), MIN_SEARCHED_ITEMS)
     head = items[np.argsort(-ensemble.trained_counts[items], kind="stable")[:searched]]
     head_rows = torch.cat([_rows(ensemble, shard, head) for shard in ensemble.live_shards], dim=1)
-    directions = leading_directions(head_rows.mul_(item_scale(ensemble, head)), seed, DIMENSIONS)
+    directions = _leading_directions(head_rows.mul_(item_scale(ensemble, head)), seed)
 
     projected = torch.zeros(len(items), directions.shape[1])
     diagonal = torch.zeros(len(items), 1)
@@ -46,8 +44,9 @@ def pool(ensemble: Shards, seed: int) -> Weights:
         projected.addmm_(rows, part)
         diagonal += torch.linalg.vector_norm(rows, dim=1, keepdim=True).square()
     scale = item_scale(ensemble, items)
-    power, vectors = eigenpairs(projected.mul_(scale), diagonal * scale**2)
-    return {"items": torch.from_numpy(items), "vectors": vectors, "power": power}
+    factor, diagonal = projected.mul_(scale), diagonal * scale**2
+    power, rotation = eigenrotation(factor.T @ factor, factor.T @ (diagonal * factor))
+    return {"items": torch.from_numpy(items), "vectors": factor @ rotation, "power": power}
 
 
 def item_scale(ensemble: Shards, items: Indices) -> torch.Tensor:
@@ -67,33 +66,30 @@ def _rows(ensemble: Shards, shard: int, items: Indices) -> torch.Tensor:
     return rows.mul_((local >= 0).float()[:, None])
 
 
-def leading_directions(
-    rows: torch.Tensor,
-    seed: int,
-    dimensions: int,
-    has_diagonal: bool = True,
-    orthonormal: Callable[[torch.Tensor], torch.Tensor] = lambda basis: torch.linalg.qr(basis).Q,
-) -> torch.Tensor:
+def _leading_directions(rows: torch.Tensor, seed: int) -> torch.Tensor:
     """An orthonormal basis, columns × dimensions, of the leading right singular subspace."""
     generator = torch.Generator().manual_seed(seed)
-    diagonal = torch.linalg.vector_norm(rows, dim=1, keepdim=True).square() * has_diagonal
-    start = torch.randn(rows.shape[1], min(dimensions, *rows.shape), generator=generator)
+    diagonal = torch.linalg.vector_norm(rows, dim=1, keepdim=True).square()
+    start = torch.randn(rows.shape[1], min(DIMENSIONS, *rows.shape), generator=generator)
     basis: torch.Tensor = rows @ start
     for _ in range(POWER_ITERATIONS):
-        basis = orthonormal(basis)
+        basis = torch.linalg.qr(basis).Q
         basis = rows @ (rows.T @ basis) - diagonal * basis
-    directions: torch.Tensor = torch.linalg.qr(rows.T @ orthonormal(basis)).Q
+    directions: torch.Tensor = torch.linalg.qr(rows.T @ torch.linalg.qr(basis).Q).Q
     return directions
 
 
-def eigenpairs(factor: torch.Tensor, diagonal: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The positive eigenpairs of factor factorᵀ − diag(diagonal), within the factor's span."""
-    power, rotation = torch.linalg.eigh((factor.T @ factor).double())
+def eigenrotation(gram: torch.Tensor, weighed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """From Fᵀ F and Fᵀ D F: the positive eigenvalues of F Fᵀ − D within the span of F.
+
+    With them comes the matrix that takes F to their eigenvectors.
+    """
+    power, rotation = torch.linalg.eigh(gram.double())
     floor = NEGLIGIBLE_POWER * power[-1]
     kept = power > floor
     whitening = rotation[:, kept] / power[kept].sqrt()
-    own = whitening.T @ (factor.T @ (diagonal * factor)).double() @ whitening
+    own = whitening.T @ weighed.double() @ whitening
     power, rotation = torch.linalg.eigh(power[kept].diag() - own)
     power, rotation = power.flip(0), rotation.flip(1)
     kept = power > floor
-    return power[kept].float(), factor @ (whitening @ rotation[:, kept]).float()
+    return power[kept].float(), (whitening @ rotation[:, kept]).float()

@@ -52,9 +52,11 @@ def merge(
     segments = SegmentMerge(shards, changes, before, numbering, sums)
     cut = Cut(recipe.links_per_item, recipe.min_link_users)
     changed, earlier_pools = {new for _, new in changes}, before.group_pools or before.pools
-    with computing(min(cores, MOST_THREADS)) as threads:
+    cores = min(cores, MOST_THREADS)
+    # Pooling has threads of its own, or its short steps would queue behind batches of segments.
+    with computing(cores) as multipliers, computing(cores) as threads:
         pooling = threads.submit(
-            pools_of, shards, changed, earlier_pools, numbering, sums[0], recipe
+            pools_of, shards, changed, earlier_pools, numbering, sums[0], recipe, multipliers
         )
         for fact, width in tables.items():
             segments.add(PairMerge(fact.removeprefix(TABLE), width, cut, numbering), both)

@@ -4,6 +4,7 @@ Taste is approximate, so a changed group is pooled again from all its shards, in
 """
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import Executor
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -17,14 +18,8 @@ from app.core.hashing import NO_KEYS, Keys
 from app.core.models.mix.index.numbering import Numbering, distinct
 from app.core.models.mix.index.pool import Pool
 from app.core.models.mix.index.shard import Shard
-from app.core.models.pooling import (
-    DIMENSIONS,
-    ITEM_DAMPING,
-    MIN_SEARCHED_ITEMS,
-    SEARCHED_CELLS,
-    eigenpairs,
-    leading_directions,
-)
+from app.core.models.mix.tall import eigenpairs, leading_directions
+from app.core.models.pooling import DIMENSIONS, ITEM_DAMPING, MIN_SEARCHED_ITEMS, SEARCHED_CELLS
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 
@@ -40,8 +35,6 @@ USERS_WORTH_SEARCHING = 16
 MOST_SEARCHED_CELLS = 10_000_000
 # One pool serves everyone if the mean group's items have this share of all rows.
 SHARED_ROWS = 0.75
-# As a share of the strongest direction's power. Below it lies rounding.
-WEAKEST_WHITENED = 1e-6
 NO_POOL = Pool.read(
     {
         "keys": NO_KEYS,
@@ -67,13 +60,14 @@ def pools_of(
     numbering: Numbering,
     counts: Indices,
     recipe: Recipe,
+    threads: Executor,
 ) -> tuple[Sequence[Pool], Sequence[Pool]]:
     """The pools to serve, and the groups' own if those are not they."""
     pools = []
     for number, group in enumerate(groups_of(len(shards))):
         members = shards[group.start : group.stop]
         is_due = any(shard in changed for shard in members)
-        pools.append(_of_shards(members, recipe) if is_due else earlier[number])
+        pools.append(_of_shards(members, recipe, threads) if is_due else earlier[number])
     live = [pool for pool in pools if len(pool.power)]
     if len(live) < 2:
         return pools, []
@@ -82,10 +76,10 @@ def pools_of(
         return pools, []
     factors = [_Factor(p.keys, p.counts, p.vectors[:-1] * np.sqrt(p.power)) for p in live]
     dimensions = max(len(pool.power) for pool in live)
-    return [_pooled(factors, dimensions, recipe, has_diagonal=False)], pools
+    return [_pooled(factors, dimensions, recipe, threads, has_diagonal=False)], pools
 
 
-def _of_shards(shards: Sequence[Shard], recipe: Recipe) -> Pool:
+def _of_shards(shards: Sequence[Shard], recipe: Recipe, threads: Executor) -> Pool:
     factors, in_order = [], 0
     for shard in shards:
         if "items" in (arrays := shard.open()):
@@ -96,10 +90,17 @@ def _of_shards(shards: Sequence[Shard], recipe: Recipe) -> Pool:
     if not factors:
         return NO_POOL
     dimensions = DIMENSIONS if 2 * in_order > len(factors) else WIDE_DIMENSIONS
-    return _pooled(factors, dimensions, recipe, has_diagonal=True)
+    return _pooled(factors, dimensions, recipe, threads, has_diagonal=True)
 
 
-def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diagonal: bool) -> Pool:
+def _pooled(
+    factors: list[_Factor],
+    dimensions: int,
+    recipe: Recipe,
+    threads: Executor,
+    *,
+    has_diagonal: bool,
+) -> Pool:
     """As `pooling.pool` does, but at a cost that follows the rows which the factors have."""
     every = Numbering(distinct(np.concatenate([factor.keys for factor in factors])))
     placed = [every.find(factor.keys) for factor in factors]
@@ -116,34 +117,27 @@ def _pooled(factors: list[_Factor], dimensions: int, recipe: Recipe, *, has_diag
     head = torch.zeros(_items_searched(counts, sum(widths), dimensions), sum(widths))
     for factor, rows, column in zip(factors, rows_of, accumulate(widths, initial=0), strict=False):
         _add_rows(factor.vectors, rows, scale, head.numpy(), column)
-    directions = leading_directions(head, recipe.seed, dimensions, has_diagonal, _whitened)
+    directions = leading_directions(head, recipe.seed, dimensions, has_diagonal, threads)
     del head
 
-    projected, diagonal = torch.zeros(len(chosen), directions.shape[1]), torch.zeros(len(chosen), 1)
-    for factor, rows, part in zip(factors, rows_of, directions.split(widths), strict=True):
+    def project(factor: _Factor, rows: Indices, part: torch.Tensor) -> tuple[Floats, ...]:
         (kept,) = (rows < len(chosen)).nonzero()
         # A copy, since BLAS may round differently on another alignment.
         own = torch.empty(len(kept), len(part))
         factor.vectors.take(kept, axis=0, out=own.numpy(), mode="clip")
-        _add_rows((own @ part).numpy(), rows[kept], scale, projected.numpy(), 0)
-        if has_diagonal:
-            lengths = torch.linalg.vector_norm(own, dim=1).numpy() * scale[rows[kept]]
-            diagonal.numpy()[rows[kept], 0] += np.square(lengths)
-    power, leading = eigenpairs(projected, diagonal)
-    vectors = np.zeros((len(chosen) + 1, len(power)), np.float32)
+        return (own @ part).numpy(), torch.linalg.vector_norm(own, dim=1).numpy()
+
+    projected, diagonal = torch.zeros(len(chosen), directions.shape[1]), torch.zeros(len(chosen), 1)
+    shares = threads.map(project, factors, rows_of, directions.split(widths))
+    for rows, (share, lengths) in zip(rows_of, shares, strict=True):
+        kept = rows[rows < len(chosen)]
+        _add_rows(share, kept, scale, projected.numpy(), 0)
+        diagonal.numpy()[kept, 0] += np.square(lengths * scale[kept])
+    power, vectors = eigenpairs(projected, diagonal if has_diagonal else None, threads)
     # A vector of an item that too few people have would tell of their other items.
-    undamped = (counts >= recipe.min_link_users) / scale
-    np.multiply(leading.numpy(), undamped[:, None], out=vectors[:-1])
-    keys = every.keys[chosen]
-    return Pool.read({"keys": keys, "counts": counts, "vectors": vectors, "power": power.numpy()})
-
-
-def _whitened(basis: torch.Tensor) -> torch.Tensor:
-    """Of the same span, and near enough to orthonormal, in a third of the time of a QR."""
-    power, rotation = torch.linalg.eigh((basis.T @ basis).double())
-    floor = max(float(power[-1]) * WEAKEST_WHITENED, torch.finfo(basis.dtype).tiny)
-    whitened: torch.Tensor = basis @ (rotation * power.clamp(min=floor).rsqrt()).float()
-    return whitened
+    vectors.numpy()[:-1] *= ((counts >= recipe.min_link_users) / scale)[:, None]
+    arrays = {"counts": counts, "vectors": vectors.numpy(), "power": power.numpy()}
+    return Pool.read({"keys": every.keys[chosen], **arrays})
 
 
 @vector_helper

@@ -58,7 +58,10 @@ def helper(function: Function) -> Function:
 
 def vector_helper(function: Function) -> Function:
     """A helper for a hot loop: unchecked, and adding in an order that suits the processor."""
-    compiled: Function = numba.njit(function, fastmath={"reassoc", "contract"}, boundscheck=False)
+    # Inlined, or each slice that it is given would have its references counted.
+    compiled: Function = numba.njit(
+        function, fastmath={"reassoc", "contract"}, boundscheck=False, forceinline=True
+    )
     return compiled
 
 

@@ -88,9 +88,10 @@ class _Signal:
         further = self._second_hop(totals, retrieval) if in_a_visit else None
 
         def describe(listed: Listed, out: FloatGrid) -> None:
-            _describe(offsets, turns, sums, faded, rarities, damping, *listed, out)
-            if further:
-                further(listed, out)
+            pairs = listed.among(turns)
+            _describe(offsets, turns, pairs, sums, faded, rarities, damping, listed.items, listed.column_of, out)
+            if further is not None:
+                out[-1] = listed.pick(further)
 
         return describe
 
@@ -112,14 +113,13 @@ class _Signal:
             return slice(None)
         return np.lexsort((-self._damping[profile.items], profile.places))[:ITEMS_READ]
 
-    def _second_hop(self, totals: Floats, retrieval: Retrieval) -> Describe:
+    def _second_hop(self, totals: Floats, retrieval: Retrieval) -> Floats:
         """A visit of a few clicks has few links, so its best targets lend theirs."""
         sources, strengths = retrieval.best_of(HOP_SOURCES, totals, self._damping)
         pairs = self._reader.pairs(NAME, sources)
         turns = retrieval.turns_of(pairs.targets)
         scores = _hop_scores(*pairs, sources, strengths, self._damping)
-        retrieval.add_summed(turns, scores, 0.5)
-        return lambda listed, out: _describe_hop(turns, scores, listed.column_of, out)
+        return retrieval.add_summed(turns, scores, 0.5)
 
 
 @long_kernel
@@ -175,6 +175,7 @@ def _scores(
 def _describe(
     offsets: Indices,
     turns: Int32s,
+    listed: Int32s,
     sums: FloatGrid,
     faded: FloatGrid,
     rarities: Floats,
@@ -183,22 +184,29 @@ def _describe(
     column_of: Int32s,
     out: FloatGrid,
 ) -> None:
+    firsts = np.searchsorted(listed, offsets)
     for row, rarity in enumerate(rarities):
         plain, late = faded[0, row], faded[1, row] * rarity
         by_share, by_root = plain * rarity * rarity, plain * rarity * np.sqrt(rarity)
-        for pair in range(offsets[row], offsets[row + 1]):
-            column = column_of[turns[pair]]
-            if column >= 0:
-                strength, users = sums[0, pair], sums[1, pair]
-                middle, linked = np.sqrt(strength * users), min(users, np.float32(1))
-                out[0, column] += by_share * strength
-                out[1, column] += late * strength
-                out[2, column] += by_root * middle * np.sqrt(middle)
-                out[3, column] += by_root * users * np.sqrt(users)
-                out[4, column] += by_share * (users * damping[items[column]]) ** 2
-                out[5, column] += plain * linked
-                out[6, column] += by_share * (users - linked)
-                out[7, column] = max(out[7, column], by_share * strength)
+        for pair in listed[firsts[row] : firsts[row + 1]]:
+            column, strength, users = column_of[turns[pair]], sums[0, pair], sums[1, pair]
+            middle, linked = np.sqrt(strength * users), min(users, np.float32(1))
+            out[0, column] += by_share * strength
+            out[1, column] += late * strength
+            out[2, column] += by_root * middle * np.sqrt(middle)
+            out[3, column] += by_root * users * np.sqrt(users)
+            out[4, column] += by_share * (users * damping[items[column]]) ** 2
+            out[5, column] += plain * linked
+            out[6, column] += by_share * (users - linked)
+            out[7, column] = max(out[7, column], by_share * strength)
+
+
+@vector_helper
+def _weigh_hop(
+    targets: Indices, strengths: Floats, weight: float, damping: Floats, out: Floats
+) -> None:
+    for pair in range(len(targets)):
+        out[pair] = weight * strengths[pair] * damping[np.uint64(targets[pair])]
 
 
 @kernel
@@ -210,16 +218,9 @@ def _hop_scores(
     strengths: Floats,
     damping: Floats,
 ) -> Floats:
+    """The targets must have had their turns, which checks them."""
     scores = np.empty(len(targets), np.float32)
     for row, source in enumerate(sources):
-        weight = strengths[row] * damping[source]
-        for pair in range(offsets[row], offsets[row + 1]):
-            scores[pair] = weight * sums[0, pair] * damping[targets[pair]]
+        start, stop, weight = offsets[row], offsets[row + 1], strengths[row] * damping[source]
+        _weigh_hop(targets[start:stop], sums[0][start:stop], weight, damping, scores[start:stop])
     return scores
-
-
-@kernel
-def _describe_hop(turns: Int32s, scores: Floats, column_of: Int32s, out: FloatGrid) -> None:
-    for pair, turn in enumerate(turns):
-        if column_of[turn] >= 0:
-            out[-1, column_of[turn]] += scores[pair]

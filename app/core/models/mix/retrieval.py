@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.core.compiled import Int32s, helper, kernel, vector_helper
+from app.core.arrays import Array
+from app.core.compiled import Int32s, Real, helper, kernel, vector_helper
 from app.core.events import Floats
 from app.core.profile import NO_ITEMS
 from app.core.rows import Indices
@@ -18,6 +19,8 @@ from app.core.scores import Admits
 # A score this small is rounding.
 TINY = 1e-12
 _ITEM_BITS = 2**32 - 1
+_LOWEST = -(2**31)
+_FINEST_STEP = 2**12
 
 _idle = threading.local()
 
@@ -27,8 +30,17 @@ Deeper = Callable[[Admits], tuple[Indices, Floats]]
 
 class Listed(NamedTuple):
     items: Indices
+    turns: Int32s
     # For each turn, its place among them, or -1.
     column_of: Int32s
+
+    def among(self, turns: Int32s) -> Int32s:
+        """The ascending places in `turns` of those that are listed."""
+        return _listed_among(self.column_of, turns)
+
+    def pick(self, totals: Floats) -> Floats:
+        """From totals by turn, which end before the candidates that came later."""
+        return _picked(totals, self.turns)
 
 
 class Retrieval:
@@ -38,7 +50,7 @@ class Retrieval:
         self.room = room
         self._turn_of = np.full(room, -1, np.int32)
         self._items, self._sums = np.empty(room + 1, np.int64), np.zeros(room, np.float32)
-        self._count = self._seen = 0
+        self._count = self._seen = self._catalogue = 0
         # What is worth adding only for a list that reaches past the shortlist.
         self.deeper: list[Deeper] = []
 
@@ -51,13 +63,17 @@ class Retrieval:
             _clear(self._turn_of, self._items, self._sums, self._count)
             self._count, self.deeper, _idle.retrieval = 0, [], self
 
-    def start(self, seen: Indices) -> Self:
+    def start(self, catalogue: int, seen: Indices) -> Self:
+        self._catalogue = catalogue
         self.turns_of(seen)
         self._seen = self._count
         return self
 
     def turns_of(self, items: Indices) -> Int32s:
-        turns, self._count = _enlist(self._turn_of, self._items, self._count, items)
+        """Raises unless all are in the catalogue."""
+        turns, self._count = _enlist(
+            self._turn_of, self._items, self._count, items, self._catalogue
+        )
         return turns
 
     def add(self, items: Indices, values: Floats) -> None:
@@ -70,9 +86,9 @@ class Retrieval:
     def add_summed(self, turns: Int32s, scores: Floats, weight: float) -> Floats:
         """Adds the scores up by unseen candidate, so that the best gains `weight`.
 
-        Returns the totals, by turn.
+        Returns the totals by turn, those of the seen too.
         """
-        return _add_summed(self._sums[: self._count], turns, scores, self._seen, weight)
+        return _add_summed(self._sums, self._count, turns, scores, self._seen, weight)
 
     def collected(self) -> tuple[Indices, Floats]:
         """By turn, so the seen come first: the candidates and their sums."""
@@ -80,96 +96,162 @@ class Retrieval:
 
     def best(self, count: int, standing: Floats) -> tuple[Indices, Floats]:
         """The unseen candidates with the highest sums, once their standing is added."""
-        keys = _keys_of_sums(self._items, self._sums[: self._count], self._seen, standing)
+        unseen = slice(self._seen, self._count)
+        keys = _keys_of_sums(self._items[unseen], self._sums[unseen], standing, count)
         return _unpacked(_least(keys, count))
 
     def best_of(self, count: int, totals: Floats, scales: Floats) -> tuple[Indices, Floats]:
-        """The items with the highest totals above 0, times their scales."""
-        return _unpacked(_least(_keys_of_totals(self._items, totals, scales), count))
+        """The unseen items with the highest totals above 0, times their scales."""
+        unseen = slice(self._seen, len(totals))
+        keys = _keys_of_totals(self._items[unseen], totals[unseen], scales, count)
+        return _unpacked(_least(keys, count))
 
     def listed(self, items: Indices) -> Listed:
         """Of distinct candidates."""
-        return Listed(items, _columns(self._turn_of, self._count, items))
+        return Listed(items, *_columns(self._turn_of, self._count, items))
 
 
 def retrieving(catalogue: int, seen: Indices = NO_ITEMS) -> Retrieval:
     retrieval: Retrieval | None = vars(_idle).pop("retrieval", None)
     if retrieval is None or retrieval.room < catalogue:
         retrieval = Retrieval(catalogue + catalogue // 8)
-    return retrieval.start(seen)
+    return retrieval.start(catalogue, seen)
 
 
 def _least(keys: Indices, count: int) -> Indices:
-    if len(keys) > count:
-        keys.partition(count)
-        keys = keys[:count]
     keys.sort()
-    return keys
+    return keys[:count]
+
+
+@vector_helper
+def _check(indices: Array, stop: int) -> None:
+    """They may be used unchecked after this, and unsigned, which spares a test for each."""
+    highest = np.uint64(0)
+    for at in range(len(indices)):
+        highest = max(highest, np.uint64(indices[at]))
+    if len(indices) and highest >= np.uint64(stop):
+        raise IndexError("There is no such item or turn.")
+
+
+@vector_helper
+def _give_turns(turn_of: Int32s, items: Indices, count: int, named: Indices, turns: Int32s) -> int:
+    for at in range(len(named)):
+        item = named[at]
+        known = turn_of[np.uint64(item)]
+        turns[at] = turn_of[np.uint64(item)] = count if known < 0 else known
+        items[np.uint64(count)] = item
+        count += known < 0
+    return count
 
 
 @kernel
-def _enlist(turn_of: Int32s, items: Indices, count: int, named: Indices) -> tuple[Int32s, int]:
+def _enlist(
+    turn_of: Int32s, items: Indices, count: int, named: Indices, catalogue: int
+) -> tuple[Int32s, int]:
+    _check(named, catalogue)
     turns = np.empty(len(named), np.int32)
-    for at, item in enumerate(named):
-        known = turn_of[item]
-        turns[at] = turn_of[item] = count if known < 0 else known
-        items[count] = item
-        count += known < 0
-    return turns, count
+    return turns, _give_turns(turn_of, items, count, named, turns)
+
+
+@vector_helper
+def _forget(turn_of: Int32s, items: Indices) -> None:
+    for turn in range(len(items)):
+        turn_of[np.uint64(items[turn])] = -1
 
 
 @kernel
 def _clear(turn_of: Int32s, items: Indices, sums: Floats, count: int) -> None:
-    for turn in range(count):
-        turn_of[items[turn]], sums[turn] = -1, 0
+    _forget(turn_of, items[:count])
+    sums[:count] = 0
 
 
 @kernel
-def _columns(turn_of: Int32s, count: int, items: Indices) -> Int32s:
-    column_of = np.full(count, -1, np.int32)
-    for column, item in enumerate(items):
-        column_of[turn_of[item]] = column
-    return column_of
+def _columns(turn_of: Int32s, count: int, items: Indices) -> tuple[Int32s, Int32s]:
+    turns, column_of = turn_of[items], np.full(count, -1, np.int32)
+    for column, turn in enumerate(turns):
+        column_of[turn] = column
+    return turns, column_of
+
+
+@kernel
+def _picked(totals: Floats, turns: Int32s) -> Floats:
+    picked = np.empty(len(turns), np.float32)
+    for at, turn in enumerate(turns):
+        picked[at] = totals[turn] if turn < len(totals) else 0
+    return picked
+
+
+@vector_helper
+def _sift(column_of: Int32s, turns: Int32s, places: Int32s) -> int:
+    _check(turns, len(column_of))
+    found = np.uint64(0)
+    for at in range(len(turns)):
+        places[found] = at
+        found += np.uint64(column_of[np.uint32(turns[at])] >= 0)
+    return int(found)
+
+
+@kernel
+def _listed_among(column_of: Int32s, turns: Int32s) -> Int32s:
+    places = np.empty(len(turns), np.int32)
+    return places[: _sift(column_of, turns, places)]
+
+
+@vector_helper
+def _add_at(sums: Floats, turns: Int32s, values: Floats) -> None:
+    _check(turns, len(sums))
+    if len(values) != len(turns):
+        raise ValueError("Each turn needs one value.")
+    for at in range(len(turns)):
+        sums[np.uint32(turns[at])] += values[at]
 
 
 @kernel
 def _add(sums: Floats, turns: Int32s, values: Floats) -> None:
-    for at, turn in enumerate(turns):
-        sums[turn] += values[at]
+    _add_at(sums, turns, values)
+
+
+@vector_helper
+def _highest(scores: Floats) -> Real:
+    """Or 0. Floats of 0 or more are in the order of their bits, which vector registers compare."""
+    bits, best = scores.view(np.int32), np.int32(0)
+    for at in range(len(bits)):
+        best = max(best, bits[at])
+    highest: np.float32 = np.int32(best).view(np.float32)
+    return highest
+
+
+@vector_helper
+def _of_unseen(turns: Int32s, scores: Floats, seen: int) -> Floats:
+    unseen = np.empty(min(len(turns), len(scores)), np.float32)
+    for at in range(len(unseen)):
+        unseen[at] = scores[at] * np.float32(turns[at] >= seen)
+    return unseen
 
 
 @kernel
 def _add_scaled(sums: Floats, turns: Int32s, scores: Floats, seen: int) -> float:
-    best = np.float32(0)
-    for at, turn in enumerate(turns):
-        if scores[at] > best and turn >= seen:
-            best = scores[at]
+    best = _highest(_of_unseen(turns, scores, seen))
     if best <= TINY:
         return 0.0
-    scale = np.float32(1 / best)
-    for at, turn in enumerate(turns):
-        sums[turn] += scores[at] * scale
+    _add_at(sums, turns, scores * np.float32(1 / best))
     return float(best)
 
 
 @vector_helper
 def _add_share(sums: Floats, totals: Floats, weight: float) -> None:
-    """Floats of 0 or more are in the order of their bits, which vector registers compare."""
-    bits, best = totals.view(np.int32), np.int32(0)
-    for turn in range(len(bits)):
-        best = max(best, bits[turn])
-    scale = np.float32(weight / max(float(np.int32(best).view(np.float32)), TINY))
+    scale = np.float32(weight / max(float(_highest(totals)), TINY))
     for turn in range(len(sums)):
         sums[turn] += totals[turn] * scale
 
 
 @kernel
-def _add_summed(sums: Floats, turns: Int32s, scores: Floats, seen: int, weight: float) -> Floats:
-    totals = np.zeros(len(sums), np.float32)
-    for at, turn in enumerate(turns):
-        totals[turn] += scores[at]
-    totals[:seen] = 0
-    _add_share(sums, totals, weight)
+def _add_summed(
+    sums: Floats, count: int, turns: Int32s, scores: Floats, seen: int, weight: float
+) -> Floats:
+    totals = np.zeros(count, np.float32)
+    _add_at(totals, turns, scores)
+    _add_share(sums[seen:count], totals[seen:], weight)
     return totals
 
 
@@ -179,28 +261,55 @@ def _ordered(bits: np.int64) -> np.int64:
     return bits ^ (bits >> 31 & 0x7FFFFFFF)
 
 
-@helper
-def _key(value: float, item: int) -> np.int64:
-    """Lower for a higher value, and then for an earlier item."""
-    return ~_ordered(np.int64(np.float32(value).view(np.int32))) << 32 | item
+@vector_helper
+def _bar(values: Int32s, count: int) -> int:
+    """What the best `count` all reach, and few others: the `count`th of the maxima of groups."""
+    groups = 64 * (count // 16 + 2)
+    maxima = np.full(groups, _LOWEST, np.int32)
+    for start in range(0, len(values), groups):
+        some = values[start : start + groups]
+        for at in range(len(some)):
+            maxima[at] = max(maxima[at], some[at])
+    bar, step = _LOWEST, 2**31
+    while step >= _FINEST_STEP:
+        reaching, higher = np.int32(0), np.int32(bar + step)
+        for at in range(groups):
+            reaching = np.int32(reaching + (maxima[at] >= higher))
+        bar, step = bar + step * (reaching >= count), step // 2
+    return bar
+
+
+@vector_helper
+def _keys_of_best(items: Indices, values: Floats, count: int, lowest: int) -> Indices:
+    """Of a few more than `count`. A key is lower for a higher value, then for an earlier item."""
+    bits = values.view(np.int32)
+    for at in range(len(bits)):
+        bits[at] = _ordered(bits[at])
+    keys, found, bar = np.empty(len(bits), np.int64), 0, max(_bar(bits, count), lowest)
+    for at in range(len(bits)):
+        if bits[at] >= bar:
+            keys[found] = ~np.int64(bits[at]) << 32 | items[at]
+            found += 1
+    return keys[:found]
+
+
+@vector_helper
+def _looked_up(table: Floats, items: Indices) -> Floats:
+    _check(items, len(table))
+    values = np.empty(len(items), np.float32)
+    for at in range(len(items)):
+        values[at] = table[np.uint64(items[at])]
+    return values
 
 
 @kernel
-def _keys_of_sums(items: Indices, sums: Floats, seen: int, standing: Floats) -> Indices:
-    keys = np.empty(len(sums) - seen, np.int64)
-    for turn in range(seen, len(sums)):
-        keys[turn - seen] = _key(sums[turn] + standing[items[turn]], items[turn])
-    return keys
+def _keys_of_sums(items: Indices, sums: Floats, standing: Floats, count: int) -> Indices:
+    return _keys_of_best(items, _looked_up(standing, items) + sums, count, _LOWEST)
 
 
 @kernel
-def _keys_of_totals(items: Indices, totals: Floats, scales: Floats) -> Indices:
-    keys, count = np.empty(len(totals), np.int64), 0
-    for turn, total in enumerate(totals):
-        if total > 0:
-            keys[count] = _key(total * scales[items[turn]], items[turn])
-            count += 1
-    return keys[:count]
+def _keys_of_totals(items: Indices, totals: Floats, scales: Floats, count: int) -> Indices:
+    return _keys_of_best(items, _looked_up(scales, items) * totals, count, 1)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.core.compiled import FloatGrid, Int32s, kernel, long_kernel
+from app.core.compiled import FloatGrid, Int32s, kernel, long_kernel, vector_helper
 from app.core.events import Floats
 from app.core.items import Mask
 from app.core.models.mix.pair_sums import PairSums
@@ -63,11 +63,11 @@ class _Signal:
     def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
         _, (offsets, targets, sums), faded = self._pairs_of(profile)
         turns = retrieval.turns_of(targets)
-        strengths, scores = _scores(offsets, targets, sums, faded, self._damping)
+        scores = _scores(offsets, targets, sums, faded, self._damping)
         retrieval.add_summed(turns, scores, RETRIEVAL_WEIGHTS[situation])
 
         def describe(listed: Listed, out: FloatGrid) -> None:
-            _describe(offsets, turns, strengths, faded, listed.column_of, out)
+            _describe(offsets, turns, listed.among(turns), sums, faded, listed.column_of, out)
 
         return describe
 
@@ -111,32 +111,47 @@ def _damp(faded: FloatGrid, sources: Indices, damping: Floats) -> None:
             faded[view, row] *= damping[source] if view < 2 else np.sqrt(damping[source])
 
 
+@vector_helper
+def _weigh(
+    targets: Indices, strengths: Floats, weight: float, damping: Floats, out: Floats
+) -> None:
+    for pair in range(len(targets)):
+        strengths[pair] *= damping[np.uint64(targets[pair])]
+    for pair in range(len(targets)):
+        out[pair] = weight * np.sqrt(strengths[pair])
+
+
 @kernel
 def _scores(
     offsets: Indices, targets: Indices, sums: FloatGrid, faded: FloatGrid, damping: Floats
-) -> tuple[Floats, Floats]:
-    """For each pair, its damped strength and what it adds to the retrieval."""
-    strengths, scores = np.empty(len(targets), np.float32), np.empty(len(targets), np.float32)
-    for row in range(len(offsets) - 1):
-        for pair in range(offsets[row], offsets[row + 1]):
-            strengths[pair] = strength = sums[0, pair] * damping[targets[pair]]
-            scores[pair] = faded[2, row] * np.sqrt(strength)
-    return strengths, scores
+) -> Floats:
+    """What each pair adds to the retrieval. It damps the sums in place.
+
+    The targets must have had their turns, which checks them.
+    """
+    scores = np.empty(len(targets), np.float32)
+    for row, weight in enumerate(faded[2]):
+        start, stop = offsets[row], offsets[row + 1]
+        _weigh(targets[start:stop], sums[0][start:stop], weight, damping, scores[start:stop])
+    return scores
 
 
 @kernel
 def _describe(
     offsets: Indices,
     turns: Int32s,
-    strengths: Floats,
+    listed: Int32s,
+    sums: FloatGrid,
     faded: FloatGrid,
     column_of: Int32s,
     out: FloatGrid,
 ) -> None:
+    firsts = np.searchsorted(listed, offsets)
     for row in range(len(offsets) - 1):
-        for pair in range(offsets[row], offsets[row + 1]):
-            column = column_of[turns[pair]]
-            if column >= 0:
-                strength, root = strengths[pair], np.sqrt(strengths[pair])
-                for view in range(len(faded)):
-                    out[view, column] += faded[view, row] * (strength if view < 2 else root)
+        last, few, few_agree, many_agree = faded[:, row]
+        for pair in listed[firsts[row] : firsts[row + 1]]:
+            column, strength, root = column_of[turns[pair]], sums[0, pair], np.sqrt(sums[0, pair])
+            out[0, column] += last * strength
+            out[1, column] += few * strength
+            out[2, column] += few_agree * root
+            out[3, column] += many_agree * root

@@ -6,12 +6,15 @@ import os
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Generic, TypeVar
 
 from app.errors import UnavailableError
 
 T = TypeVar("T")
+# A function and its argument.
+Task = tuple[Callable[[Any], T], Any]
 
 # As for workers, so that a server on the same machine stays quick.
 NICENESS = 10
@@ -24,58 +27,63 @@ def usable_cores() -> int:
     return min(len(os.sched_getaffinity(0)), MOST_BY_DEFAULT) if sys.platform == "linux" else 1
 
 
-def results_of(tasks: Iterable[Callable[[], T]], processes: int) -> Generator[T, None, None]:
-    """In order. A task may only compute: it must use no connection, and what it changes is lost.
+def results_of(tasks: Iterable[Task[T]], processes: int) -> Generator[T, None, None]:
+    """In order. A function may only compute: it must use no connection, and its changes are lost.
 
-    The first runs in this process, so that the others find its caches filled.
+    A process goes on for as long as the functions equal the one that it inherited. Their arguments
+    are pickled. The first task runs in this process, so that the others find its caches filled.
     """
     running: deque[_Fork[T]] = deque()
+    # A collection writes to every object, and so would copy the memory that is shared.
+    gc.freeze()
     try:
-        for number, task in enumerate(tasks):
+        for number, (function, argument) in enumerate(tasks):
             if processes == 1 or number == 0:
-                yield task()
+                yield function(argument)
                 continue
-            finished = [running.popleft().result()] if len(running) == processes else []
-            running.append(_Fork(task))
+            finished = [running[0].result()] if len(running) == processes else []
+            if finished and running[0].function == function:
+                running.rotate(-1)
+            else:
+                if finished:
+                    running.popleft().end()
+                running.append(_Fork(function))
+            running[-1].give(argument)
             yield from finished
-        while running:
-            yield running.popleft().result()
+        for fork in running:
+            yield fork.result()
     finally:
         for fork in running:
             fork.end()
+        gc.unfreeze()
 
 
 class _Fork(Generic[T]):
-    def __init__(self, task: Callable[[], T]) -> None:
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        self.function = function
         context = multiprocessing.get_context("fork")
-        self._answer, sender = context.Pipe(duplex=False)
+        self._pipe, other_end = context.Pipe()
 
         def run() -> None:
-            # With the parent gone, sending must end this process, and not wait for ever.
-            self._answer.close()
-            for quiet in (signal.SIGINT, signal.SIGPIPE):
-                signal.signal(quiet, signal.SIG_DFL)
+            # With the parent gone, the pipe must end this process, and not wait for ever.
+            self._pipe.close()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
             os.nice(NICENESS)
-            # A collection writes to every object, and so would copy the memory that is shared.
-            gc.freeze()
-            try:
-                sender.send((task(), None))
-            except Exception as error:
-                sender.send((None, error))
+            with suppress(EOFError, OSError):
+                while True:
+                    other_end.send(_outcome(function, other_end.recv()))
 
         self._process = context.Process(target=run, daemon=True)
-        with sender:
+        with other_end:
             self._process.start()
 
+    def give(self, argument: object) -> None:
+        with _noticing_death():
+            self._pipe.send(argument)
+
     def result(self) -> T:
-        try:
-            result, error = self._answer.recv()
-        except (EOFError, OSError):
-            raise UnavailableError(
-                "A process of this command was killed, perhaps for lack of memory. Use fewer."
-            ) from None
-        finally:
-            self.end()
+        with _noticing_death():
+            result, error = self._pipe.recv()
         if error:
             raise error
         return result  # type: ignore[no-any-return]
@@ -83,4 +91,21 @@ class _Fork(Generic[T]):
     def end(self) -> None:
         self._process.kill()
         self._process.join()
-        self._answer.close()
+        self._pipe.close()
+
+
+def _outcome(function: Callable[[Any], T], argument: object) -> tuple[T | None, Exception | None]:
+    try:
+        return function(argument), None
+    except Exception as error:
+        return None, error
+
+
+@contextmanager
+def _noticing_death() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError):
+        raise UnavailableError(
+            "A process of this command was killed, perhaps for lack of memory. Use fewer."
+        ) from None

@@ -83,6 +83,20 @@ def test_whoever_is_erased_or_objects_during_the_run_is_not_in_it_as_before(trai
     assert not any(item["because"] for user in popular for item in lists[user]["items"])
 
 
+def test_an_item_that_is_hidden_during_the_run_is_in_no_later_page(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(everyone, "USERS_A_PAGE", 5)
+    before = write(shop, tmp_path / "before.jsonl")
+    last, hidden = [*before][-20:], []
+    item_id = before[last[-1]]["items"][0]["item_id"]
+
+    def hide_half_way(done, _):
+        if done >= 30 and not hidden:
+            hidden.append(shop.post("/v1/items", items=[{"item_id": item_id, "available": False}]))
+
+    lists = write(shop, tmp_path / "lists.jsonl", hide_half_way)
+    assert item_id not in {item["item_id"] for user in last for item in lists[user]["items"]}
+
+
 def test_whoever_expires_during_the_run_is_not_in_it(shop, tmp_path):
     shop.add([("long gone", "item-1")], timestamp=1)
 
@@ -94,7 +108,8 @@ def test_whoever_expires_during_the_run_is_not_in_it(shop, tmp_path):
 
 
 def test_erasures_that_never_pause_do_not_keep_the_file_from_ending(shop, tmp_path, monkeypatch):
-    victims, item_id = USERS[: everyone.TRIES_BESIDE_ERASURES], shop.items_for("user-9")[0]
+    # One as the lists are made, and one as each try mends them.
+    victims, item_id = USERS[: 1 + everyone.TRIES_BESIDE_ERASURES], shop.items_for("user-9")[0]
     waiting = victims.copy()
 
     def write_then_erase(*arguments):
@@ -119,9 +134,10 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(unlearnd, shop, tmp_path
     def terminate(_):
         return lambda *_: signal.raise_signal(signal.SIGTERM)
 
-    def terminate_during_a_fork(_):
+    def terminate_during_a_fork(path):
         with suppress(SystemExit):
             signal.raise_signal(signal.SIGTERM)
+        return user_lists.writer_for(path)
 
     (folder := tmp_path / "out").mkdir()
     (old := folder / "lists.csv").write_text("yesterday")

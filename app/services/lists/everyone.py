@@ -1,21 +1,23 @@
 """Every user's list in one file, which holds nobody and nothing erased before it was in place.
 
-Ranking takes long, so the lists first go to a file with no name. Writing them out is quick, and is
+Ranking takes long, so the lists first go to a file with no name. Copying that is quick, and is
 done again, with the lists mended, if an erasure was accepted meanwhile.
 """
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, exists, func, select
 
+from app.db.histories import History
 from app.db.identities import find_keys
 from app.db.merges import merged_persons_by_key
 from app.db.rows import COMMITTED
@@ -23,15 +25,16 @@ from app.db.sql import among
 from app.db.state import Record, read_state
 from app.db.tables import erasures, interactions, merges, shards, subjects, users
 from app.errors import InvalidInputError
-from app.formats.user_lists import UserLists, writer_for
-from app.runtime.forks import results_of
+from app.formats.user_lists import UserLists, Writer, writer_for
+from app.runtime.forks import Task, results_of
 from app.services import audit
 from app.services.deployment import Deployment
-from app.services.lists.offline import OfflineLists
-from app.services.lists.recommend import ListRequest
+from app.services.lists.offline import OfflineReader
+from app.services.lists.recommend import ListRequest, answers
+from app.serving.served import Served
 
 USERS_A_PAGE = 2_000
-# A page costs a fork. The first is ranked alone and the last should end together: those are short.
+# The first page is ranked alone and the last should end together: those are short.
 FEWEST_USERS_A_PAGE = 200
 ITEMS_A_PAGE = 50_000
 # The next try makes writes wait, or erasures that never pause would keep the file from ending.
@@ -67,14 +70,14 @@ def write_everyones_lists(
     write = writer_for(path)
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise InvalidInputError(f"{path} cannot be a file. Check the path, and create its folder.")
-    with closing(_Draft(deployment, request, path.parent)) as draft:
+    with closing(_Draft(deployment, request, write, path.parent)) as draft:
         draft.fill(progress, processes)
         with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
             partial = Path(folder) / "partial"
 
             def write_out() -> None:
                 with partial.open("wb") as stream:
-                    write(draft.pages(), stream, request.explain)
+                    draft.copy_to(stream)
                     stream.flush()
                     os.fsync(stream.fileno())
 
@@ -93,26 +96,42 @@ def write_everyones_lists(
     return draft.written
 
 
-class _Draft:
-    """The lists so far, a page of users a line."""
+class _Ranking(NamedTuple):
+    """Ranks a page of users. Equal ones give equal lists, so a process can go on with its own."""
 
-    def __init__(self, deployment: Deployment, request: ListRequest, folder: Path) -> None:
+    served: Served
+    catalogue_version: int | None
+    request: ListRequest
+
+    def __call__(self, histories: dict[str, History | None]) -> UserLists:
+        lists = answers(self.served, list(histories.values()), self.request)
+        return [{"user_id": user, **each} for user, each in zip(histories, lists, strict=True)]
+
+
+class _Draft:
+    """The lists so far: as they will be written and, to mend them from, a page of users a line."""
+
+    def __init__(
+        self, deployment: Deployment, request: ListRequest, write: Writer, folder: Path
+    ) -> None:
         self._deployment = deployment
         self._request = request
+        self._write = write
         self._folder = folder
-        self._file: IO[bytes] = BytesIO()
+        self._lines: IO[bytes] = BytesIO()
+        self._output: IO[bytes] = BytesIO()
         # The lists show every erasure up to this one.
         self._revision = self._latest_erasure()
-        self._lists = OfflineLists(deployment)
+        self._reader = OfflineReader(deployment)
         self.written = Written()
 
     def fill(self, progress: Progress, processes: int) -> None:
         with closing(results_of(self._pages_to_rank(progress, processes), processes)) as pages:
             self._keep(pages)
 
-    def pages(self) -> Iterator[UserLists]:
-        self._file.seek(0)
-        return map(from_json, self._file)
+    def copy_to(self, stream: IO[bytes]) -> None:
+        self._output.seek(0)
+        shutil.copyfileobj(self._output, stream)
 
     def is_current(self) -> bool:
         return self._latest_erasure() == self._revision
@@ -129,17 +148,17 @@ class _Draft:
         )
         with self._deployment.database.read() as db:
             digests = set(db.scalars(named))
-        pages = map(self._still_stored, self.pages())
+        self._lines.seek(0)
+        pages = map(self._still_stored, map(from_json, self._lines))
         self._keep(self._mended(page, digests, rank_again) for page in pages)
         self._revision = latest
 
     def close(self) -> None:
-        self._file.close()
-        self._lists.close()
+        self._lines.close()
+        self._output.close()
+        self._reader.close()
 
-    def _pages_to_rank(
-        self, progress: Progress, processes: int
-    ) -> Iterator[Callable[[], UserLists]]:
+    def _pages_to_rank(self, progress: Progress, processes: int) -> Iterator[Task[UserLists]]:
         most = max(1, min(USERS_A_PAGE, ITEMS_A_PAGE // self._request.n))
         last_key = done = 0
         while True:
@@ -156,9 +175,10 @@ class _Draft:
             yield self._read(user_ids)
             last_key, done = page[-1].key, done + len(page)
 
-    def _read(self, user_ids: list[str]) -> Callable[[], UserLists]:
-        rank = self._lists.read(self._request, user_ids)
-        return lambda: [{"user_id": u, **each} for u, each in zip(user_ids, rank(), strict=True)]
+    def _read(self, user_ids: list[str]) -> Task[UserLists]:
+        served, histories = self._reader.read(user_ids)
+        ranking = _Ranking(served, served.catalogue_version, self._request)
+        return ranking, {user_id: histories.get(user_id) for user_id in user_ids}
 
     def _still_stored(self, page: UserLists) -> UserLists:
         with self._deployment.database.read() as db:
@@ -177,19 +197,27 @@ class _Draft:
             return page
         with self._deployment.database.read() as db:
             left = _one_id_a_person(db, db.execute(_USERS.where(among(users.c.id, named))).all())
-        return [*(each for each in page if each["user_id"] not in named), *self._read(left)()]
+        rank, histories = self._read(left)
+        return [*(each for each in page if each["user_id"] not in named), *rank(histories)]
 
     def _keep(self, pages: Iterable[UserLists]) -> None:
+        written = Written()
+
+        def noted(page: UserLists) -> UserLists:
+            lines.write(to_json(page) + b"\n")
+            written.users += len(page)
+            written.personal += sum(listed["source"] == "personal" for listed in page)
+            written.items += sum(len(listed["items"]) for listed in page)
+            return page
+
+        self._output.close()
         with ExitStack() as on_failure:
-            file, written = on_failure.enter_context(TemporaryFile(dir=self._folder)), Written()
-            for page in pages:
-                file.write(to_json(page) + b"\n")
-                written.users += len(page)
-                written.personal += sum(listed["source"] == "personal" for listed in page)
-                written.items += sum(len(listed["items"]) for listed in page)
+            lines = on_failure.enter_context(TemporaryFile(dir=self._folder))
+            output = on_failure.enter_context(TemporaryFile(dir=self._folder))
+            self._write(map(noted, pages), output, self._request.explain)
             on_failure.pop_all()
-        self._file.close()
-        self._file, self.written = file, written
+        self._lines.close()
+        self._lines, self._output, self.written = lines, output, written
 
     def _latest_erasure(self) -> int:
         with self._deployment.database.read() as db:

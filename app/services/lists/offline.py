@@ -1,18 +1,17 @@
 """The current release in a command's own process: for lists, or for an evaluation."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import closing
-from functools import partial
 from typing import Any
 
-from app.db.histories import HistoryReader
+from app.db.histories import History, HistoryReader
 from app.db.releases import current_manifest
 from app.db.state import read_state
 from app.errors import NotTrainedError, UnavailableError
 from app.services.deployment import Deployment
 from app.services.lists.order import ListKind
-from app.services.lists.recommend import ListRequest, Recommendations, answers
+from app.services.lists.recommend import ListRequest, Recommendations, answer
 from app.services.lists.variety import Variety
 from app.serving.loader import DamagedFileError, Loader
 from app.serving.served import Served, prepare
@@ -47,8 +46,8 @@ def _load(deployment: Deployment, loader: Loader, previous: Served | None) -> Se
             return prepare(database, keyring, release, manifest, ranker, previous)
 
 
-class OfflineLists:
-    """Answers as a replica does, with one read of histories for many users."""
+class OfflineReader:
+    """What a replica reads for a list, but for many users at once."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
@@ -57,22 +56,18 @@ class OfflineLists:
         self._reader = HistoryReader(deployment.database, deployment.keyring)
         self._loop = asyncio.Runner()
 
-    def read(
-        self, request: ListRequest, user_ids: Sequence[str | None]
-    ) -> Callable[[], list[Recommendations]]:
-        """What it returns answers the request for each of these users, with no I/O."""
-        wanted = {user_id for user_id in user_ids if user_id is not None}
+    def read(self, user_ids: Collection[str]) -> tuple[Served, dict[str, History]]:
+        """Unknown users are left out."""
         while True:
             manifest = self._served.manifest
-            reading = self._reader.read(wanted, manifest.generation, manifest.recipe.reads_events)
+            reading = self._reader.read(user_ids, manifest.generation, manifest.recipe.reads_events)
             counters, histories = self._loop.run(reading)
             if counters.floor <= manifest.revision:
                 break
             self._served = _load(self._deployment, self._loader, self._served)
         if counters.catalogue_version != self._served.catalogue_version:
             self._served = self._served.caught_up()
-        served = self._served
-        return partial(answers, served, [histories.get(user or "") for user in user_ids], request)
+        return self._served, histories
 
     def close(self) -> None:
         self._loop.close()
@@ -85,5 +80,6 @@ def list_request(body: Mapping[str, Any], kind: ListKind) -> ListRequest:
 
 
 def recommend_offline(deployment: Deployment, request: ListRequest) -> Recommendations:
-    with closing(OfflineLists(deployment)) as lists:
-        return lists.read(request, [request.user_id])()[0]
+    with closing(OfflineReader(deployment)) as reader:
+        served, histories = reader.read([] if request.user_id is None else [request.user_id])
+        return answer(served, histories.get(request.user_id or ""), request)

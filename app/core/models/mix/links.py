@@ -89,7 +89,18 @@ class _Signal:
 
         def describe(listed: Listed, out: FloatGrid) -> None:
             pairs = listed.among(turns)
-            _describe(offsets, turns, pairs, sums, faded, rarities, damping, listed.items, listed.column_of, out)
+            _describe(
+                offsets,
+                turns,
+                pairs,
+                sums,
+                faded,
+                rarities,
+                damping,
+                listed.items,
+                listed.column_of,
+                out,
+            )
             if further is not None:
                 out[-1] = listed.pick(further)
 

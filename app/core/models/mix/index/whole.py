@@ -99,8 +99,8 @@ class Index:
         return self.numbering.find(keys_of(item_ids))
 
     def ids(self, positions: Indices) -> list[str]:
-        if len(self.segments) == 1:
-            return list(map(self.segments[0].ids.__getitem__, positions.tolist()))
+        if len(self) <= MOST_ITEMS_BY_ID:
+            return list(map(self._ids.__getitem__, positions.tolist()))
         return [self.segments[number].ids[item] for number, item in self._places(positions)]
 
     def stack(self, name: str) -> Stack:
@@ -119,8 +119,12 @@ class Index:
         return segment_starts(self.keys)
 
     @cached_property
+    def _ids(self) -> list[str]:
+        return list(chain.from_iterable(segment.ids for segment in self.segments))
+
+    @cached_property
     def _position_of(self) -> dict[str, int]:
-        return dict(zip(chain.from_iterable(s.ids for s in self.segments), count()))
+        return dict(zip(self._ids, count()))
 
     def _places(self, positions: Indices) -> Iterable[tuple[int, int]]:
         numbers = self.starts.searchsorted(positions, "right") - 1

@@ -85,7 +85,7 @@ def main() -> int:
     parser.add_argument("data", type=Path, nargs="?", default=DATA)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=[*PARTS])
     parser.add_argument("--copies", type=int, default=10, help="of gowalla, with 40,981 items each")
-    parser.add_argument("--rounds", type=int, default=3, help="of each timing")
+    parser.add_argument("--rounds", type=int, default=11, help="of each timing")
     parser.add_argument(
         "--validation", action="store_true", help="new items, without the test file"
     )

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, exists, func, select
@@ -96,7 +96,8 @@ def write_everyones_lists(
     return draft.written
 
 
-class _Ranking(NamedTuple):
+@dataclass(frozen=True)
+class _Ranking:
     """Ranks a page of users. Equal ones give equal lists, so a process can go on with its own."""
 
     served: Served

@@ -10,17 +10,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from app.core.arrays import Array
-from app.core.compiled import Int32s, Real, helper, kernel, vector_helper
+from app.core.compiled import Int32s, Real, kernel, vector_helper
 from app.core.events import Floats
+from app.core.models.mix import best_few
 from app.core.profile import NO_ITEMS
 from app.core.rows import Indices
 from app.core.scores import Admits
 
 # A score this small is rounding.
 TINY = 1e-12
-_ITEM_BITS = 2**32 - 1
-_LOWEST = -(2**31)
-_FINEST_STEP = 2**12
 
 _idle = threading.local()
 
@@ -97,14 +95,12 @@ class Retrieval:
     def best(self, count: int, standing: Floats) -> tuple[Indices, Floats]:
         """The unseen candidates with the highest sums, once their standing is added."""
         unseen = slice(self._seen, self._count)
-        keys = _keys_of_sums(self._items[unseen], self._sums[unseen], standing, count)
-        return _unpacked(_least(keys, count))
+        return best_few.by_sum(self._items[unseen], self._sums[unseen], standing, count)
 
     def best_of(self, count: int, totals: Floats, scales: Floats) -> tuple[Indices, Floats]:
         """The unseen items with the highest totals above 0, times their scales."""
         unseen = slice(self._seen, len(totals))
-        keys = _keys_of_totals(self._items[unseen], totals[unseen], scales, count)
-        return _unpacked(_least(keys, count))
+        return best_few.by_product(self._items[unseen], totals[unseen], scales, count)
 
     def listed(self, items: Indices) -> Listed:
         """Of distinct candidates."""
@@ -116,11 +112,6 @@ def retrieving(catalogue: int, seen: Indices = NO_ITEMS) -> Retrieval:
     if retrieval is None or retrieval.room < catalogue:
         retrieval = Retrieval(catalogue + catalogue // 8)
     return retrieval.start(catalogue, seen)
-
-
-def _least(keys: Indices, count: int) -> Indices:
-    keys.sort()
-    return keys[:count]
 
 
 @vector_helper
@@ -253,68 +244,3 @@ def _add_summed(
     _add_at(totals, turns, scores)
     _add_share(sums[seen:count], totals[seen:], weight)
     return totals
-
-
-@helper
-def _ordered(bits: np.int64) -> np.int64:
-    """From a float's bits to an integer that sorts as the float does, and back."""
-    return bits ^ (bits >> 31 & 0x7FFFFFFF)
-
-
-@vector_helper
-def _bar(values: Int32s, count: int) -> int:
-    """What the best `count` all reach, and few others: the `count`th of the maxima of groups."""
-    groups = 64 * (count // 16 + 2)
-    maxima = np.full(groups, _LOWEST, np.int32)
-    for start in range(0, len(values), groups):
-        some = values[start : start + groups]
-        for at in range(len(some)):
-            maxima[at] = max(maxima[at], some[at])
-    bar, step = _LOWEST, 2**31
-    while step >= _FINEST_STEP:
-        reaching, higher = np.int32(0), np.int32(bar + step)
-        for at in range(groups):
-            reaching = np.int32(reaching + (maxima[at] >= higher))
-        bar, step = bar + step * (reaching >= count), step // 2
-    return bar
-
-
-@vector_helper
-def _keys_of_best(items: Indices, values: Floats, count: int, lowest: int) -> Indices:
-    """Of a few more than `count`. A key is lower for a higher value, then for an earlier item."""
-    bits = values.view(np.int32)
-    for at in range(len(bits)):
-        bits[at] = _ordered(bits[at])
-    keys, found, bar = np.empty(len(bits), np.int64), 0, max(_bar(bits, count), lowest)
-    for at in range(len(bits)):
-        if bits[at] >= bar:
-            keys[found] = ~np.int64(bits[at]) << 32 | items[at]
-            found += 1
-    return keys[:found]
-
-
-@vector_helper
-def _looked_up(table: Floats, items: Indices) -> Floats:
-    _check(items, len(table))
-    values = np.empty(len(items), np.float32)
-    for at in range(len(items)):
-        values[at] = table[np.uint64(items[at])]
-    return values
-
-
-@kernel
-def _keys_of_sums(items: Indices, sums: Floats, standing: Floats, count: int) -> Indices:
-    return _keys_of_best(items, _looked_up(standing, items) + sums, count, _LOWEST)
-
-
-@kernel
-def _keys_of_totals(items: Indices, totals: Floats, scales: Floats, count: int) -> Indices:
-    return _keys_of_best(items, _looked_up(scales, items) * totals, count, 1)
-
-
-@kernel
-def _unpacked(keys: Indices) -> tuple[Indices, Floats]:
-    items, bits = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
-    for at, key in enumerate(keys):
-        items[at], bits[at] = key & _ITEM_BITS, _ordered(~key >> 32)
-    return items, bits.view(np.float32)

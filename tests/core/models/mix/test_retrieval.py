@@ -30,6 +30,39 @@ def test_the_best_candidates_are_those_of_plain_sums_with_ties_to_the_earlier_it
     assert values[0] > 0 > values[-1]
 
 
+@pytest.mark.parametrize("count", [1, 20, 200, 9_000])
+@pytest.mark.parametrize("distinct_values", [3, 2**20])
+def test_the_best_few_of_thousands_are_the_first_of_a_full_sort(count, distinct_values):
+    rng = np.random.default_rng(count)
+    named = rng.permutation(10_000)[:5_000]
+    seen, unseen = named[:50], named[50:]
+    scores, standing = rng.integers(distinct_values, size=(2, 10_000)).astype("f")
+    with retrieving(10_000, seen) as retrieval:
+        totals = retrieval.add_summed(retrieval.turns_of(named), scores[named], 0)
+        by_sums = retrieval.best(count, -standing)[0]
+        by_totals = retrieval.best_of(count, totals, standing + 1)[0]
+    assert by_sums.tolist() == sorted(unseen, key=lambda item: (standing[item], item))[:count]
+    scaled = scores * (standing + 1)
+    expected = sorted(unseen[scores[unseen] > 0], key=lambda item: (-scaled[item], item))
+    assert by_totals.tolist() == expected[:count]
+
+
+def test_a_shortlist_finds_its_pairs_and_its_totals():
+    with retrieving(ITEMS, np.array([9])) as retrieval:
+        turns = retrieval.turns_of(np.array([4, 9, 7, 4]))
+        totals = retrieval.add_summed(turns, np.array([1, 2, 4, 8], "f"), 1)
+        retrieval.turns_of(np.array([5]))
+        listed = retrieval.listed(np.array([5, 4, 9]))
+    assert listed.among(turns).tolist() == [0, 1, 3]
+    assert listed.pick(totals).tolist() == [0, 9, 2]
+
+
+@pytest.mark.parametrize("item", [-1, ITEMS])
+def test_an_item_outside_the_catalogue_is_refused_before_any_unchecked_loop(item):
+    with pytest.raises(IndexError), retrieving(ITEMS) as retrieval:
+        retrieval.turns_of(np.array([6, item]))
+
+
 def test_a_retrieval_leaves_nothing_to_the_next_even_if_it_fails():
     one = np.ones(1, "f")
     with retrieving(ITEMS) as retrieval:

@@ -13,7 +13,7 @@ from app.core.profile import NO_ITEMS, Profile, profile_of
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.scores import Admits, Scores
-from app.core.selection import among
+from app.core.selection import among, narrowed
 from app.core.threads import one_thread
 
 REASONS = 3
@@ -129,9 +129,11 @@ class Ranker:
             candidates = np.unique(self.items.locate(query.candidates))
             scores = scores.only(candidates[candidates >= 0], catalogue)
 
+        def allows(items: Indices) -> Mask:
+            return ~among(items, barred, catalogue)
+
         def admits(items: Indices) -> Mask:
-            allowed = ~among(items, barred, catalogue)
-            return allowed & query.admits(items) if query.admits else allowed
+            return narrowed(query.admits(items), items, allows) if query.admits else allows(items)
 
         items, values = scores.best(query.offset + query.n, admits, self.items.counts)
         items, values = items[query.offset :], values[query.offset :]

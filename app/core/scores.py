@@ -11,7 +11,7 @@ from app.core.events import Floats
 from app.core.items import Mask
 from app.core.profile import NO_ITEMS
 from app.core.rows import Indices
-from app.core.selection import among, contenders
+from app.core.selection import among, contenders, narrowed
 
 Admits = Callable[[Indices], Mask]
 
@@ -105,7 +105,9 @@ class Scores(NamedTuple):
         if self.then and len(items) < count:
 
             def admits_others(others: Indices) -> Mask:
-                return admits(others) & ~among(others, self.items, len(counts))
+                return narrowed(
+                    admits(others), others, lambda left: ~among(left, self.items, len(counts))
+                )
 
             behind = self.then(admits).best(count - len(items), admits_others, counts)
             return np.concatenate([items, behind[0]]), np.concatenate([values, behind[1]])

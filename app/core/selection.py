@@ -3,6 +3,8 @@
 numpy's partition slows down tenfold on the long runs of equal scores that sparse data gives.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,8 @@ _GROUPS_A_PLACE = 4
 _MIN_GROUPS = 256
 # Clearing this many bytes takes as long as one binary search.
 _BYTES_A_SEARCH = 512
+# Picking out more than this share costs more than testing all.
+_FEW_PASSED = 0.25
 
 
 def among(items: Indices, members: Indices, catalogue: int) -> NDArray[np.bool_]:
@@ -25,6 +29,18 @@ def among(items: Indices, members: Indices, catalogue: int) -> NDArray[np.bool_]
     members = np.sort(members)
     found: NDArray[np.bool_] = members.take(members.searchsorted(items), mode="clip") == items
     return found
+
+
+def narrowed(
+    passed: NDArray[np.bool_], items: Indices, test: Callable[[Indices], NDArray[np.bool_]]
+) -> NDArray[np.bool_]:
+    """`passed & test(items)`. After a narrow filter, only the few that passed are tested."""
+    if np.count_nonzero(passed) > _FEW_PASSED * len(items):
+        return passed & test(items)
+    (left,) = passed.nonzero()
+    both = np.zeros_like(passed)
+    both[left] = test(items.take(left))
+    return both
 
 
 def matches(items: Indices, members: Indices) -> tuple[Indices, Indices]:

@@ -11,6 +11,7 @@ import numpy as np
 from app.core.items import Keys, Mask, keys_of
 from app.core.ranking import Query, Ranking
 from app.core.rows import Indices
+from app.core.selection import narrowed
 from app.services.lists.filters import Matcher
 from app.services.lists.likeness import Examples, Seen
 from app.serving.catalogue.entries import BLANK
@@ -163,7 +164,7 @@ class _Lister:
         if not self._matcher:
             return placement.shown.take(positions)
         passed = self._matcher(placement.row_at.take(positions))
-        return passed & placement.shown.take(positions) if placement.hides else passed
+        return narrowed(passed, positions, placement.shown.take) if placement.hides else passed
 
     def _admits_rows(self, rows: Indices) -> Mask:
         keys, barred = self._entries.keys.data.take(rows), self._barred

@@ -21,6 +21,7 @@ from pydantic import (
 from app.config.limits import MAX_CONDITIONS, MAX_LABELS
 from app.core.items import Keys, Mask
 from app.core.rows import Indices
+from app.core.selection import narrowed
 from app.db.catalogue_entries import CATEGORIES, PUBLISHED_AT
 from app.errors import InvalidInputError
 from app.services.data.item_fields import Label, Name
@@ -107,10 +108,7 @@ class Matcher:
     def __call__(self, rows: Indices) -> Mask:
         if len(rows) < MANY_ROWS or self._sieve is None:
             return self._test(rows)
-        passed = self._sieve(rows)
-        (left,) = passed.nonzero()
-        passed[left] = self._test(rows.take(left))
-        return passed
+        return narrowed(self._sieve(rows), rows, self._test)
 
     @cached_property
     def _sieve(self) -> Callable[[Indices], Mask] | None:

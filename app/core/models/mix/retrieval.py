@@ -86,7 +86,7 @@ class Retrieval:
 
         Returns the totals by turn, those of the seen too.
         """
-        return _add_summed(self._sums, self._count, turns, scores, self._seen, weight)
+        return _add_summed(self._sums[: self._count], turns, scores, self._seen, weight)
 
     def collected(self) -> tuple[Indices, Floats]:
         """By turn, so the seen come first: the candidates and their sums."""
@@ -237,10 +237,8 @@ def _add_share(sums: Floats, totals: Floats, weight: float) -> None:
 
 
 @kernel
-def _add_summed(
-    sums: Floats, count: int, turns: Int32s, scores: Floats, seen: int, weight: float
-) -> Floats:
-    totals = np.zeros(count, np.float32)
+def _add_summed(sums: Floats, turns: Int32s, scores: Floats, seen: int, weight: float) -> Floats:
+    totals = np.zeros(len(sums), np.float32)
     _add_at(totals, turns, scores)
-    _add_share(sums[seen:count], totals[seen:], weight)
+    _add_share(sums[seen:], totals[seen:], weight)
     return totals

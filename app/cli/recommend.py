@@ -1,5 +1,6 @@
 """The command that lists items: for one user, for everyone, like an item, or trending."""
 
+import gc
 import json
 import signal
 import sys
@@ -173,6 +174,8 @@ def _write_everyones(
     from app.services.lists.offline import list_request
 
     request = list_request(body, kind)
+    # Every few pages would set off a full collection of torch's objects.
+    gc.freeze()
     with (
         _exit_on_sigterm() as exit_if_asked,
         opened(must_exist=True) as deployment,

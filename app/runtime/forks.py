@@ -34,20 +34,18 @@ def results_of(tasks: Iterable[Task[T]], processes: int) -> Generator[T, None, N
     are pickled. The first task runs in this process, so that the others find its caches filled.
     """
     running: deque[_Fork[T]] = deque()
-    # A collection writes to every object, and so would copy the memory that is shared.
-    gc.freeze()
     try:
         for number, (function, argument) in enumerate(tasks):
             if processes == 1 or number == 0:
                 yield function(argument)
                 continue
             finished = [running[0].result()] if len(running) == processes else []
-            if finished and running[0].function == function:
-                running.rotate(-1)
-            else:
-                if finished:
-                    running.popleft().end()
+            if finished and running[0].function != function:
+                running.popleft().end()
+            if len(running) < processes:
                 running.append(_Fork(function))
+            else:
+                running.rotate(-1)
             running[-1].give(argument)
             yield from finished
         for fork in running:
@@ -55,7 +53,6 @@ def results_of(tasks: Iterable[Task[T]], processes: int) -> Generator[T, None, N
     finally:
         for fork in running:
             fork.end()
-        gc.unfreeze()
 
 
 class _Fork(Generic[T]):
@@ -69,6 +66,8 @@ class _Fork(Generic[T]):
             self._pipe.close()
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             os.nice(NICENESS)
+            # A collection writes to every object, and so would copy the memory that is shared.
+            gc.freeze()
             with suppress(EOFError, OSError):
                 while True:
                     other_end.send(_outcome(function, other_end.recv()))

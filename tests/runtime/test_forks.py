@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import signal
@@ -49,6 +50,12 @@ def test_the_processes_end_when_their_parent_is_killed():
     # It returns once every process has closed the output that they share.
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert (ended.returncode, ended.stderr) == (-signal.SIGKILL, b"")
+
+
+def test_what_the_caller_keeps_from_the_collector_stays_so():
+    gc.freeze()
+    list(results_of([(abs, n) for n in range(3)], processes=2))
+    assert gc.get_freeze_count() > 0
 
 
 def refuse():

@@ -15,7 +15,7 @@ class _AsListed:
         self.items = range(len(served.whole.items) + served.placement.new_count)
 
     def rank(self, queries: Sequence[Query]) -> list[Ranking]:
-        every = Matcher(self._served.placement.entries)
+        every = Matcher(self._served.placement)
         lists = pages(self._served, "recommendations", "", queries, every)
         return [Ranking(listed.item_ids, listed.scores, listed.personal) for listed in lists]
 

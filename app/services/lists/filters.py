@@ -26,11 +26,12 @@ from app.db.catalogue_entries import CATEGORIES, PUBLISHED_AT
 from app.errors import InvalidInputError
 from app.services.data.item_fields import Label, Name
 from app.serving.catalogue.entries import Entries
+from app.serving.catalogue.placement import Placement
 from app.serving.catalogue.values import Kind, Scalar, are_terms, encode
 
 NAMES_SUGGESTED = 10
-# A sieve pays for this many rows, and for terms that at most this share and number of items have.
-MANY_ROWS = 2_000
+# A sieve pays for this many items, and for terms that at most this share and number of items have.
+MANY_ITEMS = 2_000
 NARROW, MOST_SIFTED = 0.3, 50_000
 
 _Number = Annotated[StrictFloat, Field(allow_inf_nan=False)]
@@ -83,16 +84,16 @@ def read_filter(given: Mapping[str, Any] | str) -> dict[str, Condition]:
 class Matcher:
     """Says which rows of the catalogue pass a filter."""
 
-    def __init__(self, entries: Entries) -> None:
-        self._entries = entries
+    def __init__(self, placement: Placement) -> None:
+        self._placement, self._entries = placement, placement.entries
         self._tests: list[tuple[str, _Test]] = []
         # Every row that passes has these values, and of each of these names one of the terms.
         self.required: set[int] = set()
         self._one_of: list[tuple[str, Keys]] = []
 
     @classmethod
-    def of(cls, entries: Entries, conditions: Collection[tuple[str, Condition]]) -> Self:
-        matcher = cls(entries)
+    def of(cls, placement: Placement, conditions: Collection[tuple[str, Condition]]) -> Self:
+        matcher = cls(placement)
         for name, condition in conditions:
             matcher._add(name, condition)
         return matcher
@@ -106,24 +107,28 @@ class Matcher:
         return bool(self._tests)
 
     def __call__(self, rows: Indices) -> Mask:
-        if len(rows) < MANY_ROWS or self._sieve is None:
-            return self._test(rows)
-        return narrowed(self._sieve(rows), rows, self._test)
+        passed = np.ones(len(rows), np.bool_)
+        for name, test in self._tests:
+            passed &= test(*self._entries.values_of(name, rows), len(rows))
+        return passed
+
+    def at(self, positions: Indices) -> Mask:
+        """For items of the release."""
+        if len(positions) < MANY_ITEMS or self._sieve is None:
+            return self._test_at(positions)
+        return narrowed(self._sieve.take(positions), positions, self._test_at)
+
+    def _test_at(self, positions: Indices) -> Mask:
+        return self(self._placement.row_at.take(positions))
 
     @cached_property
-    def _sieve(self) -> Callable[[Indices], Mask] | None:
+    def _sieve(self) -> Mask | None:
         """A narrow filter sends the ranking through many items, and the index rules out most."""
         entries = self._entries
         holders = [entries.terms.count(terms).sum() for _, terms in self._one_of]
         if not holders or min(holders) > min(NARROW * entries.living, MOST_SIFTED):
             return None
-        return entries.may_have(*self._one_of[int(np.argmin(holders))])
-
-    def _test(self, rows: Indices) -> Mask:
-        passed = np.ones(len(rows), np.bool_)
-        for name, test in self._tests:
-            passed &= test(*self._entries.values_of(name, rows), len(rows))
-        return passed
+        return self._placement.holding(entries.may_have(*self._one_of[int(np.argmin(holders))]))
 
     def _add(self, name: str, condition: Condition) -> None:
         held = known_kinds(self._entries, name)

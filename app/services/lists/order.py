@@ -163,7 +163,7 @@ class _Lister:
         placement = self._placement
         if not self._matcher:
             return placement.shown.take(positions)
-        passed = self._matcher(placement.row_at.take(positions))
+        passed = self._matcher.at(positions)
         return narrowed(passed, positions, placement.shown.take) if placement.hides else passed
 
     def _admits_rows(self, rows: Indices) -> Mask:

@@ -174,7 +174,7 @@ def answers(
         conditions += read_filter({CATEGORIES: {"any": request.category}}).items()
     if served is None:
         return [{"items": [], "source": "popular", "release": None} for _ in stored]
-    matcher = Matcher.of(served.placement.entries, conditions)
+    matcher = Matcher.of(served.placement, conditions)
     queries = [_query(history or History(), request) for history in stored]
     if request.variety is None:
         lists = pages(served, request.kind, request.item_id or "", queries, matcher)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from itertools import accumulate
 from typing import Any
@@ -53,8 +53,7 @@ class Entries:
         self._row_of_item_key = Growing(np.zeros(0, np.int32))
         self._by_key = Postings()
         self.terms = TermIndex()
-        # The rows that are in `terms` so far, and those of them that have more values than it.
-        self._indexed = 1
+        # The rows that have more values than `terms` holds.
         self._long_rows = Growing(np.zeros(0, np.int64))
         self._columns: dict[int, _Column] = {}
         self._extending = threading.Lock()
@@ -154,15 +153,10 @@ class Entries:
         (kept,) = are_terms(values).nonzero()
         return values.take(kept), owners.take(kept)
 
-    def may_have(self, name: str, terms: Keys) -> Callable[[Indices], Mask]:
-        """A quick test, which every row that has one of these terms passes, and few others."""
-        indexed = self._indexed
-        passes = np.zeros(indexed + 1, np.bool_)
-        passes[indexed] = True
-        passes.put(self.terms.find(terms)[0], True, mode="clip")
-        if name != CATEGORIES:
-            passes.put(self._long_rows.data, True, mode="clip")
-        return lambda rows: passes.take(rows, mode="clip")
+    def may_have(self, name: str, terms: Keys) -> Indices:
+        """Every row that has one of these terms, and few others."""
+        rows = self.terms.rows_with(terms)
+        return rows if name == CATEGORIES else np.concatenate([rows, self._long_rows.data])
 
     def newest_first(self, rows: Indices) -> tuple[Any, Any]:
         """Keys for `lexsort`.
@@ -189,7 +183,6 @@ class Entries:
             self.terms.add(self, rows)
             ends = self._value_ends.data
             self._long_rows.append(rows[ends[rows + 1] - ends[rows] > VALUES_COMPARED])
-            self._indexed = self.rows
             self._row_of_item_key.pad(item_keys.max() + 1)
             self._retire(self._row_of_item_key.data[item_keys])
             self._row_of_item_key.data[item_keys] = rows
@@ -267,6 +260,9 @@ class TermIndex:
 
     def find(self, terms: Keys) -> tuple[Indices, Indices]:
         return self._added.find(terms)
+
+    def rows_with(self, terms: Keys) -> Indices:
+        return self._added.rows_with(terms)
 
 
 def _kept_ranges(kept: Mask, ends: Growing, new_ends: Growing, *arrays: Growing) -> list[Growing]:

@@ -23,8 +23,11 @@ class Placement:
             self.row_at: Indices = previous.row_at * entries.alive.data.take(previous.row_at)
             self.is_new: Growing = Growing(previous.is_new.data.copy())
             self.new_terms: TermIndex = previous.new_terms.copy()
+            self._position_of: Growing = Growing(previous._position_of.data.copy())
         else:
             self.row_at = _rows_at(entries, items)
+            self._position_of = Growing(np.full(entries.rows, -1, np.int32))
+            self._position_of.data[self.row_at] = np.arange(len(items))
             is_new = entries.alive.data & entries.available.data
             is_new[self.row_at] = False
             self.is_new, self.new_terms = Growing(is_new), TermIndex()
@@ -45,6 +48,9 @@ class Placement:
         known, available = positions >= 0, entries.available.data[rows]
         held = positions[known]
         self.hides |= not available[known].all()
+        position_of = np.full(entries.rows - first, -1)
+        position_of[rows - first] = positions
+        self._position_of.append(position_of)
         self.row_at[held] = rows[known]
         self.shown[held] = available[known] & ~self.erased[held]
 
@@ -62,6 +68,12 @@ class Placement:
         """Also for rows that `follow` has yet to see."""
         is_new: Mask = self.is_new.data
         return np.logical_and(rows < len(is_new), is_new.take(rows, mode="clip"))
+
+    def holding(self, rows: Indices) -> Mask:
+        """Over the release's positions: whose row is one of these, or once was."""
+        position_of, held = self._position_of.data, np.zeros(len(self.row_at) + 1, np.bool_)
+        held[position_of.take(rows.compress(rows < len(position_of)))] = True
+        return held[:-1]
 
     def erase(self, positions: Indices) -> None:
         self.hides |= len(positions) > 0

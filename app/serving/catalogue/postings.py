@@ -40,6 +40,14 @@ class Postings:
             owners.append(of_hash)
         return np.concatenate(rows), np.concatenate(owners)
 
+    def rows_with(self, hashes: Keys) -> Indices:
+        """The same rows, sooner, for few hashes that have many."""
+        stretches = [self._runs[0][:0]]
+        for run in filter(len, self._runs):
+            starts, lengths = _ranges(run, hashes)
+            stretches += [run[a:b] for a, b in zip(starts, starts + lengths, strict=True)]
+        return (np.concatenate(stretches) & _ROW).view(np.int64)
+
 
 def search_order(hashes: Keys) -> Indices:
     """Very many are looked up several times faster in this order."""

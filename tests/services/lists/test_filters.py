@@ -23,12 +23,12 @@ FILTERS = [
 ]
 
 
-@pytest.mark.parametrize("many_rows", [1, 1000])
+@pytest.mark.parametrize("many_items", [1, 1000])
 @pytest.mark.parametrize(("path", "body"), ROUTES)
 def test_a_filtered_list_has_every_match_in_the_order_of_the_whole_list(
-    shop, monkeypatch, path, body, many_rows
+    shop, monkeypatch, path, body, many_items
 ):
-    monkeypatch.setattr(filters, "MANY_ROWS", many_rows)
+    monkeypatch.setattr(filters, "MANY_ITEMS", many_items)
     monkeypatch.setattr(filters, "NARROW", 10)
     whole = ids(shop, path, body)
     for given, passes in FILTERS:
@@ -50,11 +50,28 @@ def test_pages_neither_repeat_nor_skip_and_scores_never_rise(shop, path, body, a
 
 
 def test_a_filter_finds_the_last_of_an_items_many_values(trained, monkeypatch):
-    monkeypatch.setattr(filters, "MANY_ROWS", 1)
+    monkeypatch.setattr(filters, "MANY_ITEMS", 1)
     countries = [f"country-{number}" for number in range(300)]
     trained.post("/v1/items", items=[{"item_id": "item-1", "attributes": {"country": countries}}])
     asked = {"filter": {"country": {"any": countries[-1:]}}}
     assert ids(trained, "/v1/trending", asked) == ["item-1"]
+
+
+def test_a_narrow_filter_follows_changes_and_erasures(trained, monkeypatch):
+    monkeypatch.setattr(filters, "MANY_ITEMS", 1)
+    monkeypatch.setattr(filters, "NARROW", 10)
+
+    def on_sale_after(**categories):
+        changes = [{"item_id": f"item-{n[1:]}", "categories": [c]} for n, c in categories.items()]
+        trained.post("/v1/items", items=changes)
+        return sorted(ids(trained, "/v1/trending", {"category": ["sale"]}))
+
+    assert on_sale_after(n1="sale", n2="other") == ["item-1"]
+    assert on_sale_after(n1="other", n2="sale", n3="sale") == ["item-2", "item-3"]
+    trained.erase(user_ids=["user-1"])
+    assert on_sale_after(n4="sale") == ["item-2", "item-3", "item-4"]
+    trained.erase(item_ids=["item-3"])
+    assert on_sale_after(n1="sale") == ["item-1", "item-2", "item-4"]
 
 
 def test_an_item_without_the_attribute_passes_only_none(shop):

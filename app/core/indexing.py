@@ -42,7 +42,7 @@ def index_and_fit(
     one_thread()
     index = merge(shards, recipe, earlier, cores)
     shard_of = dict(zip(probes.user_ids, (shards[s] for s in probe_shards.tolist()), strict=True))
-    return Indexed(index, fit_mixing(index, probes, shard_of, recipe))
+    return Indexed(index, fit_mixing(index, probes, shard_of, recipe, cores))
 
 
 def shard_of_sub_model(sub_model: SubModel) -> Shard:

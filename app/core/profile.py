@@ -1,6 +1,6 @@
 """One person's events as a ranking reads them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from app.core.rows import Indices
 NO_ITEMS: Indices = np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     """Items are positions in the catalogue, and `items` holds the liked ones: distinct, ascending.
 
     `weights`, `places` and `repeats` are parallel to it.

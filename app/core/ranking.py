@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,7 +21,7 @@ REASONS = 3
 WEAKEST_REASON = 0.2
 CELLS_OF_SUPPORT = 1_000_000
 # They take each step together, while its code is still in the processor's cache.
-QUERIES_IN_STEP = 16
+QUERIES_IN_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,19 @@ class Ranking:
     positions: Indices = field(default_factory=lambda: NO_ITEMS, compare=False)
 
 
+class Asked(NamedTuple):
+    profile: Profile
+    shard: int | None
+    include_seen: bool
+
+
 class Scoring(Protocol):
     """What a release knows. It is asked from many threads."""
 
     @property
     def items(self) -> Items: ...
 
-    def personal(self, profile: Profile, shard: int | None, include_seen: bool) -> Scores: ...
+    def personal(self, asked: Sequence[Asked]) -> list[Scores]: ...
 
     def trending(self) -> Scores: ...
 
@@ -109,11 +115,11 @@ class Ranker:
         return reasons
 
     def _rank(self, queries: Sequence[Query]) -> list[Ranking]:
-        asked = [(query, self._profile(query)) for query in queries]
-        scored = [self._scoring.personal(p, query.shard, query.include_seen) for query, p in asked]
+        asked = [Asked(self._profile(query), query.shard, query.include_seen) for query in queries]
+        scored = self._scoring.personal(asked)
         return [
             self._page(scores, query, profile, len(profile.items) + len(profile.disliked) > 0)
-            for scores, (query, profile) in zip(scored, asked, strict=True)
+            for scores, query, (profile, *_) in zip(scored, queries, asked, strict=True)
         ]
 
     def _page(

@@ -101,7 +101,9 @@ class Scores(NamedTuple):
             order = _first_few(items, values, counts.take(items), count)
         else:
             order = np.lexsort((items, -counts[items], -values))[:count]
-        items, values = items.take(order), values.take(order) + self.shift
+        items, values = items.take(order), values.take(order)
+        if self.shift:
+            values += self.shift
         if self.then and len(items) < count:
 
             def admits_others(others: Indices) -> Mask:

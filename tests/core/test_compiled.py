@@ -1,4 +1,5 @@
 import importlib
+import subprocess
 import sys
 
 import numpy as np
@@ -46,3 +47,19 @@ def test_a_kernel_refuses_an_index_beyond_its_array_and_other_types(load):
         kernels.second(np.array([4], np.int32))
     with pytest.raises(TypeError):
         kernels.first(np.array([4.0]))
+
+
+def test_a_kernel_is_compiled_again_when_a_helper_in_another_file_changes(tmp_path):
+    package = tmp_path / "loops"
+    package.mkdir()
+    (package / "outer.py").write_text(
+        "from app.core.compiled import kernel\nfrom loops.inner import step\n"
+        "@kernel\ndef after(number: int) -> int:\n    return step(number)\n"
+    )
+    for size in (1, 20):
+        (package / "inner.py").write_text(
+            "from app.core.compiled import helper\n"
+            f"@helper\ndef step(number):\n    return number + {size}\n"
+        )
+        asked = [sys.executable, "-c", "from loops.outer import after; print(after(1))"]
+        assert int(subprocess.check_output(asked, cwd=tmp_path)) == 1 + size

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from app.core.compiled import kernel
 from app.core.ensemble import Histories
 from app.core.events import Floats
 from app.core.rows import Indices
@@ -43,7 +44,14 @@ def pick(scores: Floats, items: Indices) -> Floats:
 
 
 def squashed(logits: Floats) -> Floats:
-    """Into (0, 1). Unlike a sigmoid, it does not round the best items into a tie."""
-    centred = logits - np.add.reduce(logits) / len(logits)
-    scores: Floats = 0.5 + 0.5 * (centred / (1 + np.abs(centred)))
-    return scores
+    """Into (0, 1), in place. Unlike a sigmoid, it does not round the best items into a tie."""
+    _squash(logits, float(np.add.reduce(logits) / len(logits)))
+    return logits
+
+
+@kernel
+def _squash(logits: Floats, mean: float) -> None:
+    half, one = np.float32(0.5), np.float32(1)
+    for at, logit in enumerate(logits):
+        centred = logit - np.float32(mean)
+        logits[at] = half + half * (centred / (one + abs(centred)))

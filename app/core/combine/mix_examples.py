@@ -22,7 +22,7 @@ class Example(NamedTuple):
     votes: NDArray[np.float64]
     # Whether some of them are in the profile.
     repeats: bool
-    # Those that are not.
+    # The distinct ones that are not.
     unmet: Indices
 
 
@@ -47,7 +47,8 @@ def examples_of(
                 votes = np.full(len(wanted), len(wanted) ** -0.5)
             if len(profile.items):
                 met = (profile.items[:, None] == wanted).any(axis=0)
-                example = Example(user, profile, wanted, votes, bool(met.any()), wanted[~met])
+                unmet = np.fromiter({*wanted[~met].tolist()}, np.int64)
+                example = Example(user, profile, wanted, votes, bool(met.any()), unmet)
                 examples[situation].append(example)
 
     def first_of_each_user(chosen: NDArray[np.bool_]) -> Indices:

@@ -1,25 +1,28 @@
 """Fitting the logistic combiner of `mix`. Each probe is ranked as if its answers were unknown."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 
 import numpy as np
 import torch
 
 from app.core.arrays import Arrays
 from app.core.combine.mix_examples import Example, examples_of
-from app.core.combine.mixer import REPEATS, SEEN_PLACES, Mixer
+from app.core.combine.mixer import REPEATS, SEEN_PLACES, Mixer, Order
 from app.core.combine.regression import fit_coefficients
 from app.core.events import Floats
 from app.core.models.mix import PARTS
 from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.index.whole import Index
+from app.core.models.mix.merging import MOST_THREADS
 from app.core.models.mix.pair_sums import PairSums
 from app.core.models.mix.part import Counted, Situation
-from app.core.models.mix.reader import OwnPairs, Reader
+from app.core.models.mix.reader import Answers, OwnPairs, Reader
 from app.core.models.mix.timeline import Timeline
 from app.core.models.mix.trend import now_in
 from app.core.recipe import Recipe
 from app.core.rows import Rows
+from app.core.threads import computing
 
 # For each situation. A return is judged by a trend that has seen its day, so it teaches less.
 PRIOR_STRENGTHS = (12.0, 1.5, 50.0)
@@ -31,7 +34,9 @@ TOLERANCE = 0.05
 FEWEST_REPEATS = 10
 
 
-def fit_mixing(index: Index, probes: Rows, shard_of: dict[str, Shard], recipe: Recipe) -> Arrays:
+def fit_mixing(
+    index: Index, probes: Rows, shard_of: dict[str, Shard], recipe: Recipe, cores: int = 1
+) -> Arrays:
     """The combiner's file. `shard_of` has the shard of each probe."""
     if not len(index):
         return index.root()
@@ -49,13 +54,14 @@ def fit_mixing(index: Index, probes: Rows, shard_of: dict[str, Shard], recipe: R
                 if shard_of[liked.user_ids[user]].has_table(part.name):
                     own[user][part.name] = pairs
     mixer, examples = Mixer(reader, counted), examples_of(counted, positions, now_in(index))
-    fitted = [_fit(mixer, reader, situation, examples[situation], own) for situation in Situation]
+    with computing(min(cores, MOST_THREADS)) as threads:
+        fitted = [_fit(mixer, threads, kind, examples[kind], own) for kind in Situation]
     return index.root() | {"coefficients": torch.stack(fitted).numpy()}
 
 
 def _fit(
     mixer: Mixer,
-    reader: Reader,
+    threads: Executor,
     situation: Situation,
     examples: list[Example],
     own: Sequence[dict[str, OwnPairs]],
@@ -66,13 +72,11 @@ def _fit(
     places += SEEN_PLACES * repeats
     features = np.zeros((len(examples), len(prior), places), np.float32)
     votes, available = np.zeros((2, len(examples), places), np.float32)
-    for row, example in enumerate(examples):
-        with reader.without(own[example.user], example.unmet):
-            items, described, *_ = mixer.shortlist(
-                example.profile, situation, FITTED_PLACES[situation], repeats
-            )
+    kind = situation, FITTED_PLACES[situation], repeats
+    orders = [Order(e.profile, *kind, without=Answers(own[e.user], e.unmet)) for e in examples]
+    for row, (items, described, *_) in enumerate(mixer.shortlists(orders, threads)):
         features[row, :, : len(items)], available[row, : len(items)] = described, 1
-        votes[row, : len(items)] = (items[:, None] == example.wanted) @ example.votes
+        votes[row, : len(items)] = (items[:, None] == examples[row].wanted) @ examples[row].votes
 
     def fitted(allowed: Floats) -> torch.Tensor:
         found = (votes * allowed).any(axis=1)

@@ -1,34 +1,33 @@
 """For `mix`: the parts pick a shortlist for a profile, and describe each of its items."""
 
-from functools import cached_property
-from itertools import accumulate, pairwise
-from math import log
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from functools import cached_property, partial
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from app.core.compiled import FloatGrid, Real, kernel, vector_helper
 from app.core.events import Floats
-from app.core.items import Mask
-from app.core.models.mix import PARTS, trend
-from app.core.models.mix.part import Counted, Feature, Situation
-from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Deeper, retrieving
-from app.core.profile import Profile, profile_of
+from app.core.models.mix import PARTS, taste, trend
+from app.core.models.mix.part import Batch, Counted, Feature, Histories, Situation, latest_of
+from app.core.models.mix.reader import Answers, Reader, damping_of
+from app.core.models.mix.retrieval import Found, collected, retrieving
+from app.core.models.mix.shortlist import Dampings, Layout, Parts, Wanted, shortlists
+from app.core.profile import NO_ITEMS, Profile, profile_of
 from app.core.rows import Indices
-from app.core.scores import Standing
+from app.core.scores import Admits, Standing
 
+# They share one call of the kernel, and their features still fit the processor's cache.
+USERS_A_BATCH = 32
 # The latest seen items join the shortlist when they may be listed.
 SEEN_PLACES = 30
 # This many of the items that suit everyone are candidates, whatever the history.
 STANDING_CANDIDATES = 512
 # Only decides among items that nothing else speaks for.
 POPULARITY_RETRIEVAL_WEIGHT = 1e-3
-STRONGEST_RATIO = 20
-# A feature whose best is below this says nothing.
-SMALLEST_BEST = 1e-12
-USUAL_LENGTH = 16
 
 OWN = (
     Feature("retrieval", (1.0, 0, 0.7), floor=0.05),
@@ -40,37 +39,49 @@ REPEATS = tuple(
     for name in ("seen", "seen last", "seen lately", "log repeats")
 )
 REPEAT_RATES = np.array([[0], [1 / 0.7], [1 / 3]], np.float32)
+NONE_FOUND = Found(NO_ITEMS, np.zeros(0, np.float32))
 
 
-class Found(NamedTuple):
-    """Distinct items, and a value for each."""
+class Order(NamedTuple):
+    """For a shortlist."""
 
-    items: Indices
-    values: Floats
+    profile: Profile
+    situation: Situation
+    places: int
+    include_seen: bool
+    penalty: Found | None = None
+    without: Answers | None = None
 
 
 class Shortlist(NamedTuple):
     items: Indices
     # Features × items.
     features: Floats
-    # Every item that the parts spoke for or against.
-    candidates: Found
-    deeper: list[Deeper]
+    # Gives every item that the parts spoke for or against.
+    candidates: Callable[[], Found]
+    # Gives further items among those that are admitted, and what they gain.
+    deeper: Callable[[Admits], tuple[Indices, Floats]]
 
 
 class Mixer:
     def __init__(self, reader: Reader, probes: Counted | None) -> None:
         self._reader, self.catalogue = reader, len(reader.index)
-        signals = {name: part.signal(reader, probes) for name, part in PARTS.items()}
-        self.signals = [signal for signal in signals.values() if signal]
-        self.wanted = trend.wanted_by(signals.get("trend"))
-        learned = [PARTS[name].features for name, signal in signals.items() if signal]
+        signals = dict.fromkeys(field.removeprefix("of_") for field in Parts._fields)
+        signals |= {name: part.signal(reader, probes) for name, part in PARTS.items()}
+        self.signals = {name: signal for name, signal in signals.items() if signal}
+        self._of_parts = [*zip(signals.values(), Parts(), strict=True)]
+        self._tastes = tastes if isinstance(tastes := signals["taste"], taste.Tastes) else None
+        self.wanted = trend.wanted_by(signals["trend"])
+        learned = [PARTS[name].features if signal else () for name, signal in signals.items()]
         features = [*(feature for own in learned for feature in own), *OWN, *REPEATS]
         self.priors = torch.tensor([feature.priors for feature in features]).T.float()
-        self._rows = [slice(*ends) for ends in pairwise(accumulate(map(len, learned), initial=0))]
-        self._is_relative = np.array([feature.relative for feature in features])
-        self._floors = np.array([feature.floor or 0 for feature in features], np.float32)
-        edges = np.flatnonzero(np.diff(self._floors > 0, prepend=False, append=False))
+        self._layout = Layout(
+            np.array([*accumulate(map(len, learned), initial=0)]),
+            np.array([feature.relative for feature in features]),
+            np.array([feature.floor or 0 for feature in features], np.float32),
+        )
+        is_logged = [feature.floor is not None for feature in features]
+        edges = np.flatnonzero(np.diff(is_logged, prepend=False, append=False))
         self._logged = [slice(*ends) for ends in edges.reshape(-1, 2).tolist()]
         self._standings: dict[float, Standing] = {}
 
@@ -82,51 +93,93 @@ class Mixer:
             self._standings[weight] = Standing(values, self._reader.index.counts)
         return self._standings[weight]
 
-    def shortlist(
-        self,
-        profile: Profile,
-        situation: Situation,
-        places: int,
-        include_seen: bool,
-        penalty: Found | None = None,
-    ) -> Shortlist:
-        standing = self.standing(situation)
-        with retrieving(self.catalogue, profile.seen) as retrieval:
-            if penalty:
-                retrieval.add(penalty.items, -penalty.values)
-            readings = [signal.read(profile, situation, retrieval) for signal in self.signals]
-            retrieval.turns_of(standing.head[:STANDING_CANDIDATES])
-            items, retrieved = retrieval.best(places, standing.values)
-            new = len(items)
-            if include_seen:
-                latest = profile.places.argsort(kind="stable")[:SEEN_PLACES]
-                items = np.concatenate([items, profile.items[latest]])
-            listed, deeper = retrieval.listed(items), retrieval.deeper
-            found = Found(*retrieval.collected())
-        features = np.zeros((len(self._floors), len(items)), np.float32)
-        for describe, rows in zip(readings, self._rows, strict=True):
-            describe(listed, features[rows])
-        own = features[-len(OWN) - len(REPEATS) :]
-        own[0, :new] = retrieved
-        _scale(features, new, self._is_relative, self._floors)
-        for rows in self._logged:
-            np.log(features[rows], out=features[rows])
-        _popularity(self._reader.damping, items, log(len(profile.items) / USUAL_LENGTH), own[1:])
-        if include_seen:
-            own[-len(REPEATS) : -1, new:] = np.exp(-REPEAT_RATES * profile.places[latest])
-            own[-1, new:] = np.log(profile.repeats[latest])
-        return Shortlist(items, features, found, deeper)
+    def shortlists(
+        self, orders: Sequence[Order], threads: Executor | None = None
+    ) -> list[Shortlist]:
+        """Either all are of probes, or none."""
+        alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        for number, (profile, *kind, penalty, _) in enumerate(orders):
+            alike[self._pool_for(profile), *kind, number if penalty else None].append(number)
+        batches = [
+            (numbers[start : start + USERS_A_BATCH], pool)
+            for (pool, *_), numbers in alike.items()
+            for start in range(0, len(numbers), USERS_A_BATCH)
+        ]
+
+        def numbered(batch: tuple[list[int], int]) -> Iterator[tuple[int, Shortlist]]:
+            numbers, pool = batch
+            return zip(numbers, self._together([orders[n] for n in numbers], pool), strict=True)
+
+        done = threads.map(numbered, batches) if threads else map(numbered, batches)
+        found = dict(chain.from_iterable(done))
+        return [found[number] for number in range(len(orders))]
 
     def likeness_to_dislikes(self, profile: Profile) -> Found:
         """From 0 to about 1: what the dislikes would retrieve as likes."""
         dislikes = profile_of(profile.disliked, None, profile.dislike_weights)
-        with retrieving(self.catalogue, profile.disliked) as retrieval:
-            for signal in self.signals:
-                signal.read(dislikes, Situation.UNORDERED, retrieval)
-            items, likeness = retrieval.collected()
+        order, pool = Order(dislikes, Situation.UNORDERED, 0, False), self._pool_for(dislikes)
+        items, likeness = self._together([order], pool)[0].candidates()
         likeness[: len(profile.disliked)] = 0
         strength = np.sqrt(profile.dislike_weights.max())
         return Found(items, likeness.clip(min=0) * (strength / likeness.max(initial=1)))
+
+    def _pool_for(self, profile: Profile) -> int:
+        return self._tastes.pool_for(profile.items) if self._tastes else 0
+
+    def _together(self, orders: Sequence[Order], pool: int) -> list[Shortlist]:
+        """They differ only in their profiles, and in what those hold out."""
+        profiles, (_, situation, _, include_seen, *_) = [o.profile for o in orders], orders[0]
+        without = [order.without for order in orders if order.without]
+        batch = Batch(profiles, _histories(profiles), situation, pool, without)
+        given: list[Any] = [s.given(batch) if s else none for s, none in self._of_parts]
+        parts, wanted = Parts(*given), self._wanted(orders[0], profiles)
+        with retrieving(self.catalogue) as retrieval:
+            lengths, items, rows, best_tastes = shortlists(
+                parts, batch.histories, self._dampings(without), wanted, self._layout, retrieval
+            )
+            found = collected(retrieval) if len(orders) == 1 else None
+        features = rows.reshape(len(orders), len(self._layout.floors), items.shape[1])
+        for logged in self._logged:
+            np.log(features[:, logged], out=features[:, logged])
+
+        def candidates(user: int) -> Found:
+            # Those of a whole batch would crowd the cache, and few lists need them.
+            return found or self._together([orders[user]], pool)[0].candidates()
+
+        def deeper(user: int, admits: Admits) -> tuple[Indices, Floats]:
+            if not self._tastes or not (best := float(best_tastes[user])):
+                return NONE_FOUND
+            return self._tastes.beyond_sought(batch, parts.of_taste, user, best, admits)
+
+        listed = []
+        for user, length in enumerate(lengths.tolist()):
+            own = items[user, :length], features[user, :, :length]
+            if include_seen:
+                _describe_repeats(profiles[user], own[1])
+            listed.append(Shortlist(*own, partial(candidates, user), partial(deeper, user)))
+        return listed
+
+    def _dampings(self, without: Sequence[Answers]) -> Dampings:
+        damping = self._reader.damping
+        if not without:
+            return Dampings(damping, NO_ITEMS, NO_ITEMS, NONE_FOUND.values)
+        unmet = [answers.items for answers in without]
+        every = np.concatenate(unmet)
+        lowered = damping_of(self._reader.index.counts[every] - 1)
+        return Dampings(damping.copy(), every, _offsets(unmet), lowered)
+
+    def _wanted(self, order: Order, profiles: Sequence[Profile]) -> Wanted:
+        standing, penalty = self.standing(order.situation), order.penalty
+        seen = [profile.seen for profile in profiles]
+        return Wanted(
+            order.places,
+            standing.values,
+            standing.head[: STANDING_CANDIDATES if order.places else 0],
+            np.concatenate(seen),
+            _offsets(seen),
+            SEEN_PLACES * order.include_seen,
+            Found(penalty.items, -penalty.values) if penalty else NONE_FOUND,
+        )
 
     @cached_property
     def _tie_break(self) -> Floats:
@@ -134,27 +187,18 @@ class Mixer:
         return np.asarray(log_counts * (POPULARITY_RETRIEVAL_WEIGHT / log_counts.max()))
 
 
-@vector_helper
-def _rescale(values: Floats, scale: Real, lowest: Real, floor: Real) -> None:
-    for at in range(len(values)):
-        values[at] = max(min(values[at] * scale, np.float32(STRONGEST_RATIO)), lowest) + floor
+def _histories(profiles: Sequence[Profile]) -> Histories:
+    items, weights, places = zip(*((p.items, p.weights, p.places) for p in profiles), strict=True)
+    joined = np.concatenate
+    return Histories(joined(items), joined(weights), joined(places), _offsets(items))
 
 
-@kernel
-def _scale(features: FloatGrid, new: int, is_relative: Mask, floors: Floats) -> None:
-    """A relative feature is measured by its best among the first `new` items."""
-    for row, floor in enumerate(floors):
-        scale, lowest = 1.0, -STRONGEST_RATIO
-        if is_relative[row]:
-            best = np.float32(0)
-            for value in features[row][:new]:
-                best = max(best, value)
-            scale, lowest = 1 / float(best) if best > SMALLEST_BEST else 0.0, -1
-        _rescale(features[row], np.float32(scale), np.float32(0 if floor else lowest), floor)
+def _offsets(arrays: Sequence[Indices]) -> Indices:
+    return np.array([*accumulate(map(len, arrays), initial=0)])
 
 
-@kernel
-def _popularity(damping: Floats, items: Indices, log_length: float, out: FloatGrid) -> None:
-    for column, item in enumerate(items):
-        out[0, column] = -2 * np.log(damping[item])
-        out[1, column] = out[0, column] * log_length
+def _describe_repeats(profile: Profile, features: Floats) -> None:
+    latest = latest_of(profile.places, SEEN_PLACES)
+    seen = features[-len(REPEATS) :, -len(latest) :]
+    seen[:-1] = np.exp(-REPEAT_RATES * profile.places[latest])
+    seen[-1] = np.log(profile.repeats[latest])

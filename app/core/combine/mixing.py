@@ -1,22 +1,23 @@
 """The logistic combiner of `mix`, served: the features of a shortlist order it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
 from app.core.arrays import Arrays
 from app.core.combine.evidence import squashed
-from app.core.combine.mixer import Mixer, Shortlist
+from app.core.combine.mixer import Mixer, Order, Shortlist
 from app.core.events import Floats
 from app.core.models.mix import transitions
 from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Situation
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import TINY, retrieving
+from app.core.models.mix.retrieval import TINY, Found, add, collected, retrieving, start
 from app.core.models.mix.timeline import PAUSE
 from app.core.models.mix.trend import now_in
 from app.core.profile import NO_ITEMS, Profile
+from app.core.ranking import Asked
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.scores import Admits, Scores, Standing
@@ -37,40 +38,33 @@ class Mixing:
         self._now = now_in(index)
         self._knows_order = transitions.NAME in index.tables
 
-    def personal(self, profile: Profile, shard: int | None, include_seen: bool) -> Scores:
+    def personal(self, asked: Sequence[Asked]) -> list[Scores]:
         """Between 0 and 1 on the shortlist. The rest follow, below 0, by retrieval."""
-        penalty = self._mixer.likeness_to_dislikes(profile) if len(profile.disliked) else None
-        if not len(profile.items):
-            if penalty is None:
-                return self.trending()
-            return Scores.beside(self._for_strangers, penalty.items, -penalty.values)
-        profile = self._as_read(profile)
-        situation = _situation(profile, self._now)
-        shortlist = self._mixer.shortlist(
-            profile, situation, SHORTLISTS[situation], include_seen, penalty
-        )
-        logits = self._coefficients[situation, int(include_seen)] @ shortlist.features
-        if penalty:
-            penalised, columns = matches(penalty.items, shortlist.items)
-            logits[columns] -= DISLIKE_PENALTY * penalty.values[penalised]
-        scores = squashed(logits) if len(logits) else logits
-        return Scores(shortlist.items, scores, then=partial(self._behind, shortlist, situation))
+        orders = [self._order(each) for each in asked]
+        shortlists = iter(self._mixer.shortlists([o for o in orders if len(o.profile.items)]))
+        return [
+            self._scored(order, next(shortlists))
+            if len(order.profile.items)
+            else self._without_likes(order.penalty)
+            for order in orders
+        ]
 
     def trending(self) -> Scores:
         return Scores.beside(self._for_strangers, NO_ITEMS, np.zeros(0, np.float32))
 
     def similar(self, item: int) -> Scores:
-        with retrieving(len(self.items), own := np.array([item])) as retrieval:
-            for signal in self._mixer.signals:
+        with retrieving(len(self.items)) as retrieval:
+            start(retrieval, own := np.array([item]))
+            for signal in self._mixer.signals.values():
                 signal.add_likeness(own, retrieval)
-            found = retrieval.collected()
+            found = collected(retrieval)
         return Scores.beside(self._mixer.standing(Situation.UNORDERED), *found)
 
     def support(self, profile: Profile, items: Indices) -> Floats:
         """Each part has the same say for an item, unless it says little for it."""
         total = np.zeros((len(profile.items), len(items)), np.float32)
         profile = self._as_read(profile)
-        for signal in self._mixer.signals:
+        for signal in self._mixer.signals.values():
             if (support := signal.support(profile, items)) is not None:
                 support *= profile.items[:, None] != items
                 total += support / np.maximum(np.abs(support).max(axis=0), TINY)
@@ -81,21 +75,40 @@ class Mixing:
         counts, wanted = self.items.counts, self._mixer.wanted
         return Standing((counts / counts.max()).astype("f") if wanted is None else wanted, counts)
 
+    def _order(self, asked: Asked) -> Order:
+        profile = self._as_read(asked.profile)
+        penalty = self._mixer.likeness_to_dislikes(profile) if len(profile.disliked) else None
+        situation = _situation(profile, self._now)
+        return Order(profile, situation, SHORTLISTS[situation], asked.include_seen, penalty)
+
+    def _without_likes(self, penalty: Found | None) -> Scores:
+        if penalty is None:
+            return self.trending()
+        return Scores.beside(self._for_strangers, penalty.items, -penalty.values)
+
+    def _scored(self, order: Order, shortlist: Shortlist) -> Scores:
+        situation, penalty = order.situation, order.penalty
+        logits = self._coefficients[situation, int(order.include_seen)] @ shortlist.features
+        if penalty:
+            penalised, columns = matches(penalty.items, shortlist.items)
+            logits[columns] -= DISLIKE_PENALTY * penalty.values[penalised]
+        scores = squashed(logits) if len(logits) else logits
+        return Scores(shortlist.items, scores, then=partial(self._behind, shortlist, situation))
+
     def _as_read(self, profile: Profile) -> Profile:
         """Where no stored history has an order, a given one is not taken to have one either."""
         if profile.anonymous and not self._knows_order:
-            return replace(profile, places=0 * profile.places, ordered=False)
+            return profile._replace(places=0 * profile.places, ordered=False)
         return profile
 
     def _behind(self, shortlist: Shortlist, situation: Situation, admits: Admits) -> Scores:
-        standing, (items, values) = self._mixer.standing(situation), shortlist.candidates
+        standing, (items, values) = self._mixer.standing(situation), shortlist.candidates()
         ceiling = float(values.max(initial=0) + standing.values[standing.head[0]])
         with retrieving(len(self.items)) as retrieval:
             (kept,) = admits(items).nonzero()
-            retrieval.add(items.take(kept), values.take(kept))
-            for deeper in shortlist.deeper:
-                retrieval.add(*deeper(admits))
-            items, values = retrieval.collected()
+            add(retrieval, items.take(kept), values.take(kept))
+            add(retrieval, *shortlist.deeper(admits))
+            items, values = collected(retrieval)
         return Scores.beside(standing, items, values.clip(max=ceiling), -2 * ceiling)
 
 

@@ -1,5 +1,7 @@
 """Serving from the sub-models themselves, as every recipe does that has no index."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from app.core.combine import make_scorer
@@ -7,6 +9,7 @@ from app.core.ensemble import NO_SHARD, Ensemble
 from app.core.events import Floats
 from app.core.models.base import Weights
 from app.core.profile import Profile
+from app.core.ranking import Asked
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.scores import Scores
@@ -17,9 +20,8 @@ class OverEnsemble:
         self.items = ensemble
         self._score = make_scorer(ensemble, weights, recipe)
 
-    def personal(self, profile: Profile, shard: int | None, include_seen: bool) -> Scores:
-        own = shard if shard is not None and shard in self.items.live_shards else NO_SHARD
-        return Scores.of_all(self._score(profile, own, include_seen))
+    def personal(self, asked: Sequence[Asked]) -> list[Scores]:
+        return [self._personal(*each) for each in asked]
 
     def trending(self) -> Scores:
         """These models know no time."""
@@ -32,3 +34,7 @@ class OverEnsemble:
         support = self.items.cosines(profile.items, items)
         support *= profile.items[:, None] != items
         return support
+
+    def _personal(self, profile: Profile, shard: int | None, include_seen: bool) -> Scores:
+        own = shard if shard is not None and shard in self.items.live_shards else NO_SHARD
+        return Scores.of_all(self._score(profile, own, include_seen))

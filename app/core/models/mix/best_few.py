@@ -1,11 +1,11 @@
 """The best few of a request's candidates, best first. The earlier item wins a tie.
 
-The method is that of `selection.contenders`, compiled: with that one a list takes a sixth longer.
+The method is that of `selection.contenders`, for kernels.
 """
 
 import numpy as np
 
-from app.core.compiled import Int32s, helper, kernel, vector_helper
+from app.core.compiled import Int32s, helper, vector_helper
 from app.core.events import Floats
 from app.core.rows import Indices
 
@@ -13,21 +13,6 @@ _ITEM_BITS = 2**32 - 1
 _LOWEST = -(2**31)
 # A bar need not be exact: a lower one lets a few more through to the sort.
 _FINEST_STEP = 2**12
-
-
-def by_sum(items: Indices, values: Floats, table: Floats, count: int) -> tuple[Indices, Floats]:
-    """By an item's value plus its entry in `table`."""
-    return _first(_keys_of_sums(items, values, table, count), count)
-
-
-def by_product(items: Indices, values: Floats, table: Floats, count: int) -> tuple[Indices, Floats]:
-    """By an item's value times its entry in `table`, of those where that is above 0."""
-    return _first(_keys_of_products(items, values, table, count), count)
-
-
-def _first(keys: Indices, count: int) -> tuple[Indices, Floats]:
-    keys.sort()
-    return _unpacked(keys[:count])
 
 
 @helper
@@ -68,32 +53,22 @@ def _keys_of_best(items: Indices, values: Floats, count: int, lowest: int) -> In
     return keys[:found]
 
 
-@vector_helper
-def _looked_up(table: Floats, items: Indices) -> Floats:
-    highest = np.uint64(0)
-    for at in range(len(items)):
-        highest = max(highest, np.uint64(items[at]))
-    if highest >= np.uint64(len(table)):
-        raise IndexError("There is no such item.")
-    values = np.empty(len(items), np.float32)
-    for at in range(len(items)):
-        values[at] = table[np.uint64(items[at])]
-    return values
-
-
-@kernel
-def _keys_of_sums(items: Indices, values: Floats, table: Floats, count: int) -> Indices:
-    return _keys_of_best(items, _looked_up(table, items) + values, count, _LOWEST)
-
-
-@kernel
-def _keys_of_products(items: Indices, values: Floats, table: Floats, count: int) -> Indices:
-    return _keys_of_best(items, _looked_up(table, items) * values, count, 1)
-
-
-@kernel
-def _unpacked(keys: Indices) -> tuple[Indices, Floats]:
-    items, bits = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
-    for at, key in enumerate(keys):
+@helper
+def _first(keys: Indices, count: int) -> tuple[Indices, Floats]:
+    keys.sort()
+    size = min(count, len(keys))
+    items, bits = np.empty(size, np.int64), np.empty(size, np.int32)
+    for at, key in enumerate(keys[:size]):
         items[at], bits[at] = key & _ITEM_BITS, _ordered(~key >> 32)
     return items, bits.view(np.float32)
+
+
+@helper
+def best_few(items: Indices, values: Floats, count: int) -> tuple[Indices, Floats]:
+    """It overwrites `values`."""
+    return _first(_keys_of_best(items, values, count, _LOWEST), count)
+
+
+@helper
+def best_above_zero(items: Indices, values: Floats, count: int) -> tuple[Indices, Floats]:
+    return _first(_keys_of_best(items, values, count, 1), count)

@@ -1,14 +1,33 @@
 """Pairs in one history: what a low rank cannot hold when data is sparse."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from app.core.arrays import Arrays
-from app.core.compiled import FloatGrid, Int32s, kernel, long_kernel, vector_helper
+from app.core.compiled import (
+    FloatGrid,
+    IndexGrid,
+    Int32s,
+    helper,
+    long_kernel,
+    taken,
+    vector_helper,
+)
 from app.core.events import Floats
 from app.core.models.mix.pair_sums import PairSums
-from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
-from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Listed, Retrieval
+from app.core.models.mix.part import Batch, Counted, Feature, History, Situation, recency
+from app.core.models.mix.reader import NO_TABLE, PairTable, Reader, pairs_from
+from app.core.models.mix.retrieval import (
+    Listed,
+    Retrieval,
+    add_relative,
+    add_summed,
+    best_of,
+    listed_among,
+    pick,
+    turns_of,
+)
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
@@ -70,46 +89,44 @@ class Links(PairSums):
         return _Signal(reader) if NAME in reader.index.tables else None
 
 
+class Given(NamedTuple):
+    table: PairTable
+    # For each user, the numbers of the history's items that are read, if it has as many.
+    chosen: IndexGrid
+    in_a_visit: bool
+
+
+_EACH = np.arange(ITEMS_READ)[None]
+NOTHING = Given(NO_TABLE, _EACH[:0], False)
+
+
+class _Read(NamedTuple):
+    offsets: Indices
+    turns: Int32s
+    sums: FloatGrid
+    faded: FloatGrid
+    rarities: Floats
+    # The totals of the second hop, by turn.
+    further: Floats
+
+
 class _Signal:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._damping = reader.damping
 
-    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
-        chosen, damping = self._chosen(profile), self._damping
-        sources, in_a_visit = profile.items[chosen], situation == Situation.IN_A_VISIT
-        faded = recency(profile.places[chosen], profile.weights[chosen], RATES)
-        rarities = damping.take(sources)
-        offsets, targets, sums = self._reader.pairs(NAME, sources)
-        turns = retrieval.turns_of(targets)
-        scores = _scores(offsets, sums, faded, rarities, in_a_visit)
-        retrieval.add_summed(turns, scores[0], 1.0)
-        totals = retrieval.add_summed(turns, scores[1], 1.0)
-        further = self._second_hop(totals, retrieval) if in_a_visit else None
-
-        def describe(listed: Listed, out: FloatGrid) -> None:
-            pairs = listed.among(turns)
-            _describe(
-                offsets,
-                turns,
-                pairs,
-                sums,
-                faded,
-                rarities,
-                damping,
-                listed.items,
-                listed.column_of,
-                out,
-            )
-            if further is not None:
-                out[-1] = listed.pick(further)
-
-        return describe
+    def given(self, batch: Batch) -> Given:
+        chosen = _EACH.repeat(len(batch.profiles), axis=0)
+        for user, profile in enumerate(batch.profiles):
+            if len(profile.items) > ITEMS_READ:
+                chosen[user] = self._chosen(profile)
+        table = self._reader.table(NAME, batch.without)
+        return Given(table, chosen, batch.situation == Situation.IN_A_VISIT)
 
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
         _, targets, (strengths, users) = self._reader.pairs(NAME, item)
         scores = np.sqrt(strengths * users) * self._damping[targets]
-        retrieval.add_summed(retrieval.turns_of(targets), scores, 1.0)
+        add_relative(retrieval, targets, scores, 1.0)
 
     def support(self, profile: Profile, items: Indices) -> Floats:
         chosen = self._chosen(profile)
@@ -119,18 +136,10 @@ class _Signal:
         support *= (profile.weights * self._damping[profile.items])[:, None]
         return support
 
-    def _chosen(self, profile: Profile) -> Indices | slice:
+    def _chosen(self, profile: Profile) -> Indices:
         if len(profile.items) <= ITEMS_READ:
-            return slice(None)
+            return np.arange(len(profile.items))
         return np.lexsort((-self._damping[profile.items], profile.places))[:ITEMS_READ]
-
-    def _second_hop(self, totals: Floats, retrieval: Retrieval) -> Floats:
-        """A visit of a few clicks has few links, so its best targets lend theirs."""
-        sources, strengths = retrieval.best_of(HOP_SOURCES, totals, self._damping)
-        pairs = self._reader.pairs(NAME, sources)
-        turns = retrieval.turns_of(pairs.targets)
-        scores = _hop_scores(*pairs, sources, strengths, self._damping)
-        return retrieval.add_summed(turns, scores, 0.5)
 
 
 @long_kernel
@@ -168,7 +177,7 @@ def _weigh(
         plain[pair] = of_strength * strengths[pair]
 
 
-@kernel
+@helper
 def _scores(
     offsets: Indices, sums: FloatGrid, faded: FloatGrid, rarities: Floats, in_a_visit: bool
 ) -> FloatGrid:
@@ -182,24 +191,32 @@ def _scores(
     return scores
 
 
-@kernel
-def _describe(
-    offsets: Indices,
-    turns: Int32s,
-    listed: Int32s,
-    sums: FloatGrid,
-    faded: FloatGrid,
-    rarities: Floats,
-    damping: Floats,
-    items: Indices,
-    column_of: Int32s,
-    out: FloatGrid,
-) -> None:
-    firsts = np.searchsorted(listed, offsets)
+@helper
+def read(given: Given, user: int, history: History, damping: Floats, retrieval: Retrieval) -> _Read:
+    table, by_user, in_a_visit = given
+    chosen = by_user[user][: len(history.items)] if len(by_user) else np.zeros(0, np.int64)
+    sources = taken(history.items, chosen)
+    faded = recency(taken(history.places, chosen), taken(history.weights, chosen), RATES)
+    rarities = taken(damping, sources)
+    offsets, targets, sums = pairs_from(table, user, sources)
+    turns = turns_of(retrieval, targets)
+    scores = _scores(offsets, sums, faded, rarities, in_a_visit)
+    add_summed(retrieval, turns, scores[0], 1.0)
+    totals = add_summed(retrieval, turns, scores[1], 1.0)
+    further = _second_hop(table, user, totals, damping, retrieval) if in_a_visit else totals[:0]
+    return _Read(offsets, turns, sums, faded, rarities, further)
+
+
+@helper
+def describe(reading: _Read, damping: Floats, listed: Listed, out: FloatGrid) -> None:
+    offsets, turns, sums, faded, rarities, further = reading
+    items, _, column_of = listed
+    pick(listed, further, out[-1])
+    pairs, firsts = listed_among(listed, turns, offsets)
     for row, rarity in enumerate(rarities):
         plain, late = faded[0, row], faded[1, row] * rarity
         by_share, by_root = plain * rarity * rarity, plain * rarity * np.sqrt(rarity)
-        for pair in listed[firsts[row] : firsts[row + 1]]:
+        for pair in pairs[firsts[row] : firsts[row + 1]]:
             column, strength, users = column_of[turns[pair]], sums[0, pair], sums[1, pair]
             middle, linked = np.sqrt(strength * users), min(users, np.float32(1))
             out[0, column] += by_share * strength
@@ -220,18 +237,15 @@ def _weigh_hop(
         out[pair] = weight * strengths[pair] * damping[np.uint64(targets[pair])]
 
 
-@kernel
-def _hop_scores(
-    offsets: Indices,
-    targets: Indices,
-    sums: FloatGrid,
-    sources: Indices,
-    strengths: Floats,
-    damping: Floats,
+@helper
+def _second_hop(
+    table: PairTable, user: int, totals: Floats, damping: Floats, retrieval: Retrieval
 ) -> Floats:
-    """The targets must have had their turns, which checks them."""
-    scores = np.empty(len(targets), np.float32)
+    """A visit of a few clicks has few links, so its best targets lend theirs."""
+    sources, strengths = best_of(retrieval, HOP_SOURCES, totals, damping)
+    offsets, targets, sums = pairs_from(table, user, sources)
+    turns, scores = turns_of(retrieval, targets), np.empty(len(targets), np.float32)
     for row, source in enumerate(sources):
         start, stop, weight = offsets[row], offsets[row + 1], strengths[row] * damping[source]
         _weigh_hop(targets[start:stop], sums[0][start:stop], weight, damping, scores[start:stop])
-    return scores
+    return add_summed(retrieval, turns, scores, 0.5)

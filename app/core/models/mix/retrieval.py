@@ -4,26 +4,28 @@ An item becomes a candidate when it is first named, and goes by its turn from th
 """
 
 import threading
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from app.core.arrays import Array
-from app.core.compiled import Int32s, Real, kernel, vector_helper
+from app.core.compiled import Int32s, Real, helper, kernel, vector_helper
 from app.core.events import Floats
-from app.core.models.mix import best_few
-from app.core.profile import NO_ITEMS
+from app.core.models.mix.best_few import best_above_zero, best_few
 from app.core.rows import Indices
-from app.core.scores import Admits
 
 # A score this small is rounding.
 TINY = 1e-12
+_CANDIDATES, _SEEN, _CATALOGUE = range(3)
 
 _idle = threading.local()
 
-# Gives further items among those that are admitted, and what they gain.
-Deeper = Callable[[Admits], tuple[Indices, Floats]]
+
+class Found(NamedTuple):
+    """Distinct items, and a value for each."""
+
+    items: Indices
+    values: Floats
 
 
 class Listed(NamedTuple):
@@ -32,25 +34,14 @@ class Listed(NamedTuple):
     # For each turn, its place among them, or -1.
     column_of: Int32s
 
-    def among(self, turns: Int32s) -> Int32s:
-        """The ascending places in `turns` of those that are listed."""
-        return _listed_among(self.column_of, turns)
 
-    def pick(self, totals: Floats) -> Floats:
-        """From totals by turn, which end before the candidates that came later."""
-        return _picked(totals, self.turns)
-
-
-class Retrieval:
+class Retrieval(NamedTuple):
     """For a `with` block. Each thread keeps one between uses."""
 
-    def __init__(self, room: int) -> None:
-        self.room = room
-        self._turn_of = np.full(room, -1, np.int32)
-        self._items, self._sums = np.empty(room + 1, np.int64), np.zeros(room, np.float32)
-        self._count = self._seen = self._catalogue = 0
-        # What is worth adding only for a list that reaches past the shortlist.
-        self.deeper: list[Deeper] = []
+    turn_of: Int32s
+    items: Indices
+    sums: Floats
+    counts: Indices
 
     def __enter__(self) -> Self:
         return self
@@ -58,60 +49,18 @@ class Retrieval:
     def __exit__(self, error: object, *_: object) -> None:
         # After an error, the count may be wrong.
         if error is None:
-            _clear(self._turn_of, self._items, self._sums, self._count)
-            self._count, self.deeper, _idle.retrieval = 0, [], self
-
-    def start(self, catalogue: int, seen: Indices) -> Self:
-        self._catalogue = catalogue
-        self.turns_of(seen)
-        self._seen = self._count
-        return self
-
-    def turns_of(self, items: Indices) -> Int32s:
-        """Raises unless all are in the catalogue."""
-        turns, self._count = _enlist(
-            self._turn_of, self._items, self._count, items, self._catalogue
-        )
-        return turns
-
-    def add(self, items: Indices, values: Floats) -> None:
-        _add(self._sums, self.turns_of(items), values)
-
-    def add_scaled(self, items: Indices, scores: Floats) -> float:
-        """So that the best unseen of these distinct items gains 1. Returns its score, or 0."""
-        return _add_scaled(self._sums, self.turns_of(items), scores, self._seen)
-
-    def add_summed(self, turns: Int32s, scores: Floats, weight: float) -> Floats:
-        """Adds the scores up by unseen candidate, so that the best gains `weight`.
-
-        Returns the totals by turn, those of the seen too.
-        """
-        return _add_summed(self._sums[: self._count], turns, scores, self._seen, weight)
-
-    def collected(self) -> tuple[Indices, Floats]:
-        """By turn, so the seen come first: the candidates and their sums."""
-        return self._items[: self._count].copy(), self._sums[: self._count].copy()
-
-    def best(self, count: int, standing: Floats) -> tuple[Indices, Floats]:
-        """The unseen candidates with the highest sums, once their standing is added."""
-        unseen = slice(self._seen, self._count)
-        return best_few.by_sum(self._items[unseen], self._sums[unseen], standing, count)
-
-    def best_of(self, count: int, totals: Floats, scales: Floats) -> tuple[Indices, Floats]:
-        """The unseen items with the highest totals above 0, times their scales."""
-        unseen = slice(self._seen, len(totals))
-        return best_few.by_product(self._items[unseen], totals[unseen], scales, count)
-
-    def listed(self, items: Indices) -> Listed:
-        """Of distinct candidates."""
-        return Listed(items, *_columns(self._turn_of, self._count, items))
+            clear(self)
+            _idle.retrieval = self
 
 
-def retrieving(catalogue: int, seen: Indices = NO_ITEMS) -> Retrieval:
+def retrieving(catalogue: int) -> Retrieval:
     retrieval: Retrieval | None = vars(_idle).pop("retrieval", None)
-    if retrieval is None or retrieval.room < catalogue:
-        retrieval = Retrieval(catalogue + catalogue // 8)
-    return retrieval.start(catalogue, seen)
+    if retrieval is None or len(retrieval.turn_of) < catalogue:
+        room = catalogue + catalogue // 8
+        turn_of, items = np.full(room, -1, np.int32), np.empty(room + 1, np.int64)
+        retrieval = Retrieval(turn_of, items, np.zeros(room, np.float32), np.zeros(3, np.int64))
+    retrieval.counts[_CATALOGUE] = catalogue
+    return retrieval
 
 
 @vector_helper
@@ -135,13 +84,20 @@ def _give_turns(turn_of: Int32s, items: Indices, count: int, named: Indices, tur
     return count
 
 
-@kernel
-def _enlist(
-    turn_of: Int32s, items: Indices, count: int, named: Indices, catalogue: int
-) -> tuple[Int32s, int]:
-    _check(named, catalogue)
+@helper
+def turns_of(retrieval: Retrieval, named: Indices) -> Int32s:
+    """Raises unless all are in the catalogue."""
+    turn_of, items, _, counts = retrieval
+    _check(named, counts[_CATALOGUE])
     turns = np.empty(len(named), np.int32)
-    return turns, _give_turns(turn_of, items, count, named, turns)
+    counts[_CANDIDATES] = _give_turns(turn_of, items, counts[_CANDIDATES], named, turns)
+    return turns
+
+
+@kernel
+def start(retrieval: Retrieval, seen: Indices) -> None:
+    turns_of(retrieval, seen)
+    retrieval.counts[_SEEN] = retrieval.counts[_CANDIDATES]
 
 
 @vector_helper
@@ -151,41 +107,11 @@ def _forget(turn_of: Int32s, items: Indices) -> None:
 
 
 @kernel
-def _clear(turn_of: Int32s, items: Indices, sums: Floats, count: int) -> None:
-    _forget(turn_of, items[:count])
-    sums[:count] = 0
-
-
-@kernel
-def _columns(turn_of: Int32s, count: int, items: Indices) -> tuple[Int32s, Int32s]:
-    turns, column_of = turn_of[items], np.full(count, -1, np.int32)
-    for column, turn in enumerate(turns):
-        column_of[turn] = column
-    return turns, column_of
-
-
-@kernel
-def _picked(totals: Floats, turns: Int32s) -> Floats:
-    picked = np.empty(len(turns), np.float32)
-    for at, turn in enumerate(turns):
-        picked[at] = totals[turn] if turn < len(totals) else 0
-    return picked
-
-
-@vector_helper
-def _sift(column_of: Int32s, turns: Int32s, places: Int32s) -> int:
-    _check(turns, len(column_of))
-    found = np.uint64(0)
-    for at in range(len(turns)):
-        places[found] = at
-        found += np.uint64(column_of[np.uint32(turns[at])] >= 0)
-    return int(found)
-
-
-@kernel
-def _listed_among(column_of: Int32s, turns: Int32s) -> Int32s:
-    places = np.empty(len(turns), np.int32)
-    return places[: _sift(column_of, turns, places)]
+def clear(retrieval: Retrieval) -> None:
+    turn_of, items, sums, counts = retrieval
+    _forget(turn_of, items[: counts[_CANDIDATES]])
+    sums[: counts[_CANDIDATES]] = 0
+    counts[_CANDIDATES] = counts[_SEEN] = 0
 
 
 @vector_helper
@@ -198,8 +124,8 @@ def _add_at(sums: Floats, turns: Int32s, values: Floats) -> None:
 
 
 @kernel
-def _add(sums: Floats, turns: Int32s, values: Floats) -> None:
-    _add_at(sums, turns, values)
+def add(retrieval: Retrieval, items: Indices, values: Floats) -> None:
+    _add_at(retrieval.sums, turns_of(retrieval, items), values)
 
 
 @vector_helper
@@ -220,12 +146,14 @@ def _of_unseen(turns: Int32s, scores: Floats, seen: int) -> Floats:
     return unseen
 
 
-@kernel
-def _add_scaled(sums: Floats, turns: Int32s, scores: Floats, seen: int) -> float:
-    best = _highest(_of_unseen(turns, scores, seen))
+@helper
+def add_scaled(retrieval: Retrieval, items: Indices, scores: Floats) -> float:
+    """So that the best unseen of these distinct items gains 1. Returns its score, or 0."""
+    turns = turns_of(retrieval, items)
+    best = _highest(_of_unseen(turns, scores, retrieval.counts[_SEEN]))
     if best <= TINY:
         return 0.0
-    _add_at(sums, turns, scores * np.float32(1 / best))
+    _add_at(retrieval.sums, turns, scores * np.float32(1 / best))
     return float(best)
 
 
@@ -236,9 +164,93 @@ def _add_share(sums: Floats, totals: Floats, weight: float) -> None:
         sums[turn] += totals[turn] * scale
 
 
-@kernel
-def _add_summed(sums: Floats, turns: Int32s, scores: Floats, seen: int, weight: float) -> Floats:
-    totals = np.zeros(len(sums), np.float32)
+@helper
+def add_summed(retrieval: Retrieval, turns: Int32s, scores: Floats, weight: float) -> Floats:
+    """Adds the scores up by unseen candidate, so that the best gains `weight`.
+
+    Returns the totals by turn, those of the seen too.
+    """
+    count, seen = retrieval.counts[_CANDIDATES], retrieval.counts[_SEEN]
+    totals = np.zeros(count, np.float32)
     _add_at(totals, turns, scores)
-    _add_share(sums[seen:], totals[seen:], weight)
+    _add_share(retrieval.sums[seen:count], totals[seen:], weight)
     return totals
+
+
+@kernel
+def add_relative(retrieval: Retrieval, items: Indices, scores: Floats, weight: float) -> None:
+    """`add_summed`, by item."""
+    add_summed(retrieval, turns_of(retrieval, items), scores, weight)
+
+
+def collected(retrieval: Retrieval) -> Found:
+    """By turn, so the seen come first: the candidates and their sums."""
+    count = retrieval.counts[_CANDIDATES]
+    return Found(retrieval.items[:count].copy(), retrieval.sums[:count].copy())
+
+
+@vector_helper
+def _looked_up(table: Floats, items: Indices) -> Floats:
+    _check(items, len(table))
+    values = np.empty(len(items), np.float32)
+    for at in range(len(items)):
+        values[at] = table[np.uint64(items[at])]
+    return values
+
+
+@helper
+def best(retrieval: Retrieval, count: int, standing: Floats) -> tuple[Indices, Floats]:
+    """The unseen candidates with the highest sums, once their standing is added."""
+    unseen = slice(retrieval.counts[_SEEN], retrieval.counts[_CANDIDATES])
+    items = retrieval.items[unseen]
+    return best_few(items, _looked_up(standing, items) + retrieval.sums[unseen], count)
+
+
+@helper
+def best_of(
+    retrieval: Retrieval, count: int, totals: Floats, scales: Floats
+) -> tuple[Indices, Floats]:
+    """The unseen items with the highest totals above 0, times their scales."""
+    unseen = slice(retrieval.counts[_SEEN], len(totals))
+    items = retrieval.items[unseen]
+    return best_above_zero(items, _looked_up(scales, items) * totals[unseen], count)
+
+
+@helper
+def list_of(retrieval: Retrieval, items: Indices) -> Listed:
+    """Of distinct candidates."""
+    turns = np.empty(len(items), np.int32)
+    column_of = np.full(retrieval.counts[_CANDIDATES], -1, np.int32)
+    for column, item in enumerate(items):
+        turns[column] = retrieval.turn_of[item]
+        column_of[turns[column]] = column
+    return Listed(items, turns, column_of)
+
+
+@vector_helper
+def _sift(
+    column_of: Int32s, turns: Int32s, offsets: Indices, places: Int32s, firsts: Indices
+) -> None:
+    _check(turns, len(column_of))
+    _check(offsets, len(turns) + 1)
+    found = np.uint64(0)
+    for row in range(len(offsets) - 1):
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            places[found] = at
+            found += np.uint64(column_of[np.uint32(turns[at])] >= 0)
+        firsts[row + 1] = found
+
+
+@helper
+def listed_among(listed: Listed, turns: Int32s, offsets: Indices) -> tuple[Int32s, Indices]:
+    """The ascending places in `turns` of those that are listed, and where each row's begin."""
+    places, firsts = np.empty(len(turns), np.int32), np.zeros(len(offsets), np.int64)
+    _sift(listed.column_of, turns, offsets, places, firsts)
+    return places[: firsts[-1]], firsts
+
+
+@helper
+def pick(listed: Listed, totals: Floats, out: Floats) -> None:
+    """From totals by turn, which end before the candidates that came later."""
+    for column, turn in enumerate(listed.turns):
+        out[column] = totals[turn] if turn < len(totals) else 0

@@ -1,20 +1,24 @@
 """The low-rank Gram matrix of `svd`, which carries dense data."""
 
-from functools import partial
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from app.core.arrays import Arrays
-from app.core.compiled import FloatGrid, Real, kernel, vector_helper
+from app.core.compiled import FloatGrid, Real, helper, kernel, prefetch_bytes, taken, vector_helper
 from app.core.events import Floats
+from app.core.hashing import NO_KEYS, Keys
+from app.core.models.mix.index.numbering import Buckets, find
 from app.core.models.mix.index.pool import ITEMS_SOUGHT, NARROW, Pool
 from app.core.models.mix.index.whole import Index
-from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
+from app.core.models.mix.part import Batch, Counted, Feature, Histories, Situation, recency
 from app.core.models.mix.reader import Reader
-from app.core.models.mix.retrieval import Listed, Retrieval
+from app.core.models.mix.retrieval import Listed, Retrieval, add, add_scaled
+from app.core.models.mix.taste_pools import NO_POOL
 from app.core.models.svd import RANK_IN_ALL, Svd
-from app.core.profile import Profile
+from app.core.profile import NO_ITEMS, Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
 from app.core.scores import Admits
@@ -32,6 +36,8 @@ SOUGHT_DIMENSIONS = (96, NARROW, 96)
 # An item's vector counts half towards likeness when this many users are behind it.
 USERS_OF_HALF_TRUST = 20
 _POOL_BITS = 10
+_VIEWS = 3
+_ROWS_AHEAD = 4
 
 
 class Taste:
@@ -67,8 +73,36 @@ class Taste:
         arrays = {name: tensor.numpy() for name, tensor in weights.items()}
         return arrays | {"trained_counts": counts, "taste_in_order": np.array([in_order])}
 
-    def signal(self, reader: Reader, probes: Counted | None) -> "_Signal | None":
-        return _Signal(reader) if any(len(pool.power) for pool in reader.index.pools) else None
+    def signal(self, reader: Reader, probes: Counted | None) -> "Tastes | None":
+        return Tastes(reader) if any(len(pool.power) for pool in reader.index.pools) else None
+
+
+class Vectors(NamedTuple):
+    """A pool in one release."""
+
+    catalogue_keys: Keys
+    buckets: Buckets
+    rows: Indices
+    vectors: FloatGrid
+    inverse_lengths: Floats
+    inverse_shrunk_lengths: Floats
+
+    @classmethod
+    def of(cls, pool: Pool, keys: Keys) -> "Vectors":
+        lengths = pool.inverse_lengths, pool.inverse_shrunk_lengths
+        return cls(keys, *pool.by_key, pool.vectors, *lengths)
+
+
+class Given(NamedTuple):
+    pool: Vectors
+    views: FloatGrid
+    sought: Indices
+    # Users × sought items.
+    scores: FloatGrid
+
+
+_NO_GRID = np.zeros((0, 0), np.float32)
+NOTHING = Given(Vectors.of(NO_POOL, NO_KEYS), _NO_GRID, NO_ITEMS, _NO_GRID)
 
 
 class _Placed:
@@ -79,62 +113,79 @@ class _Placed:
         self.positions = index.numbering.find(pool.keys)
         self.sought = self.positions[:ITEMS_SOUGHT]
 
+    @cached_property
+    def vectors(self) -> Vectors:
+        return Vectors.of(self.pool, self._keys)
+
     def rows_of(self, items: Indices) -> Indices:
-        return self.pool.rows_of(self._keys.take(items))
-
-    def beyond_sought(self, taste: Floats, best: float, admits: Admits) -> tuple[Indices, Floats]:
-        rows = admits(self.positions[ITEMS_SOUGHT:]).nonzero()[0] + ITEMS_SOUGHT
-        # Not a matrix product, whose bits would depend on which other rows are admitted.
-        scores = np.einsum("id,d->i", self.pool.vectors[rows, : len(taste)], taste / best)
-        return self.positions[rows], scores
+        return _rows_of(self.vectors, items)
 
 
-class _Signal:
+class Tastes:
     def __init__(self, reader: Reader) -> None:
         index = reader.index
         self._damping = reader.damping
         self._pools = [_Placed(p, index) for p in index.pools if len(p.power)]
         self._homes = _homes(index, self._pools) if len(self._pools) > 1 else None
 
-    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
-        placed = self._pool_for(profile.items)
+    def given(self, batch: Batch) -> Given:
+        placed = self._pools[batch.pool]
         pool = placed.pool
-        own = placed.rows_of(profile.items)
-        faded = recency(profile.places, profile.weights, RATES)
-        lengths = pool.inverse_shrunk_lengths
-        views = _views(pool.vectors, pool.history_scale, lengths, pool.shrinkage, own, faded)
-        taste = views[int(situation == Situation.IN_A_VISIT), : SOUGHT_DIMENSIONS[situation]]
-        if best := retrieval.add_scaled(placed.sought, pool.popular_scores(taste)):
-            retrieval.deeper.append(partial(placed.beyond_sought, taste, best))
+        views = _views(placed.vectors, pool.history_scale, pool.shrinkage, batch.histories)
+        scores = np.empty((len(batch.profiles), len(placed.sought)), np.float32)
+        # Not one matrix product, whose bits would depend on the batch.
+        for taste, out in zip(_sought_by(views, batch.situation), scores, strict=True):
+            pool.popular_scores(taste, out)
+        return Given(placed.vectors, views, placed.sought, scores)
 
-        def describe(listed: Listed, out: FloatGrid) -> None:
-            rows = placed.rows_of(listed.items)
-            _describe(pool.vectors, pool.inverse_lengths, lengths, views, rows, out)
-
-        return describe
+    def beyond_sought(
+        self, batch: Batch, given: Given, user: int, best: float, admits: Admits
+    ) -> tuple[Indices, Floats]:
+        """Further items, and their gains, for a list that reaches past the shortlist."""
+        placed, taste = self._pools[batch.pool], _sought_by(given.views, batch.situation)[user]
+        rows = admits(placed.positions[ITEMS_SOUGHT:]).nonzero()[0] + ITEMS_SOUGHT
+        # Not a matrix product, whose bits would depend on which other rows are admitted.
+        scores = np.einsum("id,d->i", placed.pool.vectors[rows, : len(taste)], taste / best)
+        return placed.positions[rows], scores
 
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
-        placed = self._pool_for(item)
+        placed = self._pools[self.pool_for(item)]
         pool = placed.pool
         if (row := placed.rows_of(item)[0]) < len(pool.keys):
             cosines = pool.vectors @ (pool.vectors[row] * pool.shrinkage)
             cosines *= pool.inverse_shrunk_lengths * pool.inverse_shrunk_lengths[row]
             trust = (pool.counts / (pool.counts + USERS_OF_HALF_TRUST)).astype(np.float32)
-            retrieval.add(placed.positions, 2 * cosines[:-1] * trust * trust[row])
+            add(retrieval, placed.positions, 2 * cosines[:-1] * trust * trust[row])
 
     def support(self, profile: Profile, items: Indices) -> Floats:
-        placed = self._pool_for(profile.items)
+        placed = self._pools[self.pool_for(profile.items)]
         pool, own, listed = placed.pool, placed.rows_of(profile.items), placed.rows_of(items)
         weights = pool.inverse_shrunk_lengths[own] * profile.weights
         support: Floats = (pool.vectors[own] * pool.shrinkage) @ pool.vectors[listed].T
         return support * weights[:, None]
 
-    def _pool_for(self, items: Indices) -> _Placed:
+    def pool_for(self, items: Indices) -> int:
         """Each item votes for the pool that has most of its users, a rare one the loudest."""
         if self._homes is None:
-            return self._pools[0]
+            return 0
         votes = np.bincount(self._homes[items], self._damping[items], len(self._pools) + 1)
-        return self._pools[int(votes[:-1].argmax())]
+        return int(votes[:-1].argmax())
+
+
+def _sought_by(views: FloatGrid, situation: Situation) -> FloatGrid:
+    return views[int(situation == Situation.IN_A_VISIT) :: _VIEWS, : SOUGHT_DIMENSIONS[situation]]
+
+
+@kernel
+def _rows_of(pool: Vectors, items: Indices) -> Indices:
+    return taken(pool.rows, find(pool.buckets, taken(pool.catalogue_keys, items)))
+
+
+@vector_helper
+def _fetch_ahead(vectors: FloatGrid, rows: Indices, at: int) -> None:
+    if at + _ROWS_AHEAD < len(rows):
+        size = vectors.strides[0]
+        prefetch_bytes(np.int64(vectors.ctypes.data) + rows[at + _ROWS_AHEAD] * size, size)
 
 
 @vector_helper
@@ -151,42 +202,51 @@ def _dot(view: Floats, vector: Floats) -> Real:
     return total
 
 
+@helper
+def _views_of(views: FloatGrid, user: int) -> tuple[Floats, Floats, Floats]:
+    return views[_VIEWS * user], views[_VIEWS * user + 1], views[_VIEWS * user + 2]
+
+
 @kernel
 def _views(
-    vectors: FloatGrid,
-    history_scale: Floats,
-    inverse_shrunk_lengths: Floats,
-    shrinkage: Floats,
-    rows: Indices,
-    faded: FloatGrid,
+    pool: Vectors, history_scale: Floats, shrinkage: Floats, histories: Histories
 ) -> FloatGrid:
-    """A history's taste: of all of it, of the last few, and as a sum of cosines.
+    """Three rows for a history's taste: of all of it, of the last few, and as a sum of cosines.
 
     In that sum, a rare item says as much as a popular one.
     """
-    views = np.zeros((3, vectors.shape[1]), np.float32)
-    for at, row in enumerate(rows):
-        _add_times(views[0], faded[0, at] * history_scale[row], vectors[row])
-        _add_times(views[1], faded[1, at] * history_scale[row], vectors[row])
-        _add_times(views[2], faded[0, at] * inverse_shrunk_lengths[row], vectors[row])
+    vectors, inverse_shrunk_lengths = pool.vectors, pool.inverse_shrunk_lengths
+    items, weights, places, offsets = histories
+    rows, faded = _rows_of(pool, items), recency(places, weights, RATES)
+    views = np.zeros((_VIEWS * (len(offsets) - 1), vectors.shape[1]), np.float32)
+    for user in range(len(offsets) - 1):
+        whole, late, cosines = _views_of(views, user)
+        for at in range(offsets[user], offsets[user + 1]):
+            _fetch_ahead(vectors, rows, at)
+            row = rows[at]
+            _add_times(whole, faded[0, at] * history_scale[row], vectors[row])
+            _add_times(late, faded[1, at] * history_scale[row], vectors[row])
+            _add_times(cosines, faded[0, at] * inverse_shrunk_lengths[row], vectors[row])
     for view in range(len(views)):
         for dimension, kept in enumerate(shrinkage):
             views[view, dimension] *= kept
     return views
 
 
-@kernel
-def _describe(
-    vectors: FloatGrid,
-    inverse_lengths: Floats,
-    inverse_shrunk_lengths: Floats,
-    views: FloatGrid,
-    rows: Indices,
-    out: FloatGrid,
-) -> None:
-    whole, late, cosines = views[0], views[1], views[2]
+@helper
+def read(given: Given, user: int, retrieval: Retrieval) -> float:
+    """Returns the best score of an unseen item, or 0."""
+    return add_scaled(retrieval, given.sought, given.scores[user]) if len(given.sought) else 0.0
+
+
+@helper
+def describe(given: Given, user: int, listed: Listed, out: FloatGrid) -> None:
+    _, _, _, vectors, inverse_lengths, inverse_shrunk_lengths = given.pool
+    whole, late, cosines = _views_of(given.views, user)
     broadest, broad = whole[: BROAD_DIMENSIONS[0]], whole[: BROAD_DIMENSIONS[1]]
+    rows = _rows_of(given.pool, listed.items)
     for column, row in enumerate(rows):
+        _fetch_ahead(vectors, rows, column)
         vector = vectors[row]
         out[0, column], out[1, column] = _dot(whole, vector), _dot(late, vector)
         out[2, column] = _dot(cosines, vector) * inverse_shrunk_lengths[row]

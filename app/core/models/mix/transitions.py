@@ -1,14 +1,23 @@
 """Pairs in order, fading with their distance: what comes next."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from app.core.compiled import FloatGrid, Int32s, kernel, long_kernel, vector_helper
+from app.core.compiled import FloatGrid, Int32s, helper, kernel, long_kernel, taken, vector_helper
 from app.core.events import Floats
 from app.core.items import Mask
 from app.core.models.mix.pair_sums import PairSums
-from app.core.models.mix.part import Counted, Describe, Feature, Situation, recency
-from app.core.models.mix.reader import Pairs, Reader
-from app.core.models.mix.retrieval import Listed, Retrieval
+from app.core.models.mix.part import Batch, Counted, Feature, History, latest_of, recency
+from app.core.models.mix.reader import NO_TABLE, PairTable, Reader, pairs_from
+from app.core.models.mix.retrieval import (
+    Listed,
+    Retrieval,
+    add_relative,
+    add_summed,
+    listed_among,
+    turns_of,
+)
 from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.rows import Indices
@@ -55,41 +64,47 @@ class Transitions(PairSums):
         return _Signal(reader) if NAME in reader.index.tables else None
 
 
+class Given(NamedTuple):
+    table: PairTable
+    # How many of the latest items are read.
+    latest: int
+    weight: float
+
+
+NOTHING = Given(NO_TABLE, 0, 0.0)
+
+
+class _Read(NamedTuple):
+    offsets: Indices
+    turns: Int32s
+    # Damped.
+    strengths: Floats
+    faded: FloatGrid
+
+
 class _Signal:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._damping = reader.damping
 
-    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
-        _, (offsets, targets, sums), faded = self._pairs_of(profile)
-        turns = retrieval.turns_of(targets)
-        scores = _scores(offsets, targets, sums, faded, self._damping)
-        retrieval.add_summed(turns, scores, RETRIEVAL_WEIGHTS[situation])
-
-        def describe(listed: Listed, out: FloatGrid) -> None:
-            _describe(offsets, turns, listed.among(turns), sums, faded, listed.column_of, out)
-
-        return describe
+    def given(self, batch: Batch) -> Given:
+        table = self._reader.table(NAME, batch.without)
+        return Given(table, LATEST_READ, RETRIEVAL_WEIGHTS[batch.situation])
 
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
         _, targets, sums = self._reader.pairs(NAME, item)
         scores = np.sqrt(sums[0] * self._damping[targets])
-        retrieval.add_summed(retrieval.turns_of(targets), scores, LIKENESS_WEIGHT)
+        add_relative(retrieval, targets, scores, LIKENESS_WEIGHT)
 
     def support(self, profile: Profile, items: Indices) -> Floats | None:
         if not profile.ordered:
             return None
-        latest, pairs, faded = self._pairs_of(profile)
+        history = History(profile.items, profile.weights, profile.places)
+        latest, sources, faded = _latest(history, LATEST_READ, self._damping)
+        pairs = self._reader.pairs(NAME, sources)
         support = np.zeros((len(profile.items), len(items)), np.float32)
         support[latest] = faded[2, :, None] * np.sqrt(pairs.between(items)[0])
         return support
-
-    def _pairs_of(self, profile: Profile) -> tuple[Indices, Pairs, FloatGrid]:
-        latest = profile.places.argsort(kind="stable")[:LATEST_READ]
-        sources = profile.items.take(latest)
-        faded = recency(profile.places.take(latest), profile.weights.take(latest), RATES)
-        _damp(faded, sources, self._damping)
-        return latest, self._reader.pairs(NAME, sources), faded
 
 
 @long_kernel
@@ -105,10 +120,15 @@ def _pairs(weights: Floats, firsts: Indices, partners: Indices) -> tuple[Indices
 
 
 @kernel
-def _damp(faded: FloatGrid, sources: Indices, damping: Floats) -> None:
+def _latest(history: History, count: int, damping: Floats) -> tuple[Indices, Indices, FloatGrid]:
+    """Their numbers in the history, the items, and their weights at each rate."""
+    latest = latest_of(history.places, count)
+    sources = taken(history.items, latest)
+    faded = recency(taken(history.places, latest), taken(history.weights, latest), RATES)
     for row, source in enumerate(sources):
         for view in range(len(faded)):
             faded[view, row] *= damping[source] if view < 2 else np.sqrt(damping[source])
+    return latest, sources, faded
 
 
 @vector_helper
@@ -121,37 +141,27 @@ def _weigh(
         out[pair] = weight * np.sqrt(strengths[pair])
 
 
-@kernel
-def _scores(
-    offsets: Indices, targets: Indices, sums: FloatGrid, faded: FloatGrid, damping: Floats
-) -> Floats:
-    """What each pair adds to the retrieval. It damps the sums in place.
-
-    The targets must have had their turns, which checks them.
-    """
-    scores = np.empty(len(targets), np.float32)
+@helper
+def read(given: Given, user: int, history: History, damping: Floats, retrieval: Retrieval) -> _Read:
+    _, sources, faded = _latest(history, given.latest, damping)
+    offsets, targets, sums = pairs_from(given.table, user, sources)
+    turns, scores = turns_of(retrieval, targets), np.empty(len(targets), np.float32)
     for row, weight in enumerate(faded[2]):
         start, stop = offsets[row], offsets[row + 1]
         _weigh(targets[start:stop], sums[0][start:stop], weight, damping, scores[start:stop])
-    return scores
+    add_summed(retrieval, turns, scores, given.weight)
+    return _Read(offsets, turns, sums[0], faded)
 
 
-@kernel
-def _describe(
-    offsets: Indices,
-    turns: Int32s,
-    listed: Int32s,
-    sums: FloatGrid,
-    faded: FloatGrid,
-    column_of: Int32s,
-    out: FloatGrid,
-) -> None:
-    firsts = np.searchsorted(listed, offsets)
+@helper
+def describe(reading: _Read, listed: Listed, out: FloatGrid) -> None:
+    offsets, turns, strengths, faded = reading
+    (pairs, firsts), column_of = listed_among(listed, turns, offsets), listed.column_of
     for row in range(len(offsets) - 1):
         last, few, few_agree, many_agree = faded[:, row]
-        for pair in listed[firsts[row] : firsts[row + 1]]:
-            column, strength, root = column_of[turns[pair]], sums[0, pair], np.sqrt(sums[0, pair])
+        for pair in pairs[firsts[row] : firsts[row + 1]]:
+            column, strength = column_of[turns[pair]], strengths[pair]
             out[0, column] += last * strength
             out[1, column] += few * strength
-            out[2, column] += few_agree * root
-            out[3, column] += many_agree * root
+            out[2, column] += few_agree * np.sqrt(strength)
+            out[3, column] += many_agree * np.sqrt(strength)

@@ -5,16 +5,17 @@ sums that fade towards a horizon a few days on, so that a new day seldom changes
 """
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from app.core.arrays import Array, Arrays
-from app.core.compiled import FloatGrid, IndexGrid, kernel
+from app.core.compiled import FloatGrid, IndexGrid, helper
 from app.core.events import DATED, DAY, HOUR, Floats
 from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.index.table import narrowest, summed
 from app.core.models.mix.index.whole import Index
-from app.core.models.mix.part import Counted, Describe, Feature, Situation
+from app.core.models.mix.part import Batch, Counted, Feature
 from app.core.models.mix.reader import Reader
 from app.core.models.mix.retrieval import Listed, Retrieval
 from app.core.models.mix.timeline import Timeline
@@ -38,11 +39,11 @@ RETRIEVAL_WEIGHTS = (0.0, 0.2, 1.5)
 
 
 class Trend:
-    """The features are logarithms of an item's share now over its share of all time."""
+    """The features are an item's share now over its share of all time."""
 
     features = (
-        Feature("of two weeks", (0, 0.4, 1.6), relative=False),
-        Feature("of two months", (0, 0.2, -0.6), relative=False),
+        Feature("of two weeks", (0, 0.4, 1.6), relative=False, floor=0),
+        Feature("of two months", (0, 0.2, -0.6), relative=False, floor=0),
     )
 
     def count(self, shard: Counted, recipe: Recipe) -> Arrays:
@@ -65,7 +66,7 @@ class Trend:
             held = _sums(whole, horizon) - _sums(kept, horizon)
             positions, sums = index.numbering.find(whole.rows.item_keys), sums.copy()
             sums[:, positions[positions >= 0]] -= held[:, positions >= 0]
-        return _Signal(_Shares(index, sums))
+        return _Signal(index, sums)
 
 
 def facts_of(shards: Sequence[Shard]) -> dict[str, int]:
@@ -112,35 +113,22 @@ def now_in(index: Index) -> int | None:
     return index.facts["trend_hour"] * HOUR if "trend_hour" in index.facts else None
 
 
-class _Shares:
-    """An item's share of the recent events at each half-life, and of all users."""
+class Given(NamedTuple):
+    """What makes an item's share of all users, and of the recent events at each half-life."""
 
-    def __init__(self, index: Index, sums: Indices) -> None:
-        days_ahead = (horizon_of(index.facts) or 0) - index.facts["trend_hour"] // 24
-        self._sums, totals = sums, sums.sum(axis=1).clip(min=0)
-        in_events = 2 ** (days_ahead / HALF_LIVES) / (WEIGHT_UNIT * FADING_UNIT)
-        recent = totals[1:] * in_events + POPULARITY_EVENTS
-        self._of_own = np.array([1 / totals[0], *(in_events / recent)], np.float32)
-        self._of_users = np.array([0, *(POPULARITY_EVENTS / totals[0] / recent)], np.float32)
-        # An item with few events has a ratio near 1.
-        self._floor = 0.2 / len(index)
-
-    def rise(self, listed: Listed, out: FloatGrid) -> None:
-        _ratios(self._sums, self._of_own, self._of_users, self._floor, listed.items, out)
-        np.log(out, out=out)
-
-    def wanted(self) -> Floats:
-        shares: Floats = np.multiply(self._sums[0], self._of_users[1], dtype=np.float32)
-        shares += np.multiply(self._sums[1], self._of_own[1], dtype=np.float32)
-        shares /= shares.max()
-        return shares
+    sums: IndexGrid
+    of_own: Floats
+    of_users: Floats
+    floor: float
 
 
-@kernel
-def _ratios(
-    sums: IndexGrid, of_own: Floats, of_users: Floats, floor: float, items: Indices, out: FloatGrid
-) -> None:
-    for column, item in enumerate(items):
+NOTHING = Given(np.zeros((0, 0), np.int64), np.zeros(0, "f"), np.zeros(0, "f"), 0.0)
+
+
+@helper
+def describe(given: Given, listed: Listed, out: FloatGrid) -> None:
+    sums, of_own, of_users, floor = given
+    for column, item in enumerate(listed.items):
         users = max(sums[0, item], 0)
         for row in range(1, len(sums)):
             share = of_own[row] * max(sums[row, item], 0) + of_users[row] * users
@@ -148,13 +136,22 @@ def _ratios(
 
 
 class _Signal:
-    def __init__(self, shares: _Shares) -> None:
-        self._shares = shares
+    def __init__(self, index: Index, sums: Indices) -> None:
+        days_ahead = (horizon_of(index.facts) or 0) - index.facts["trend_hour"] // 24
+        totals = sums.sum(axis=1).clip(min=0)
+        in_events = 2 ** (days_ahead / HALF_LIVES) / (WEIGHT_UNIT * FADING_UNIT)
+        recent = totals[1:] * in_events + POPULARITY_EVENTS
+        of_own = np.array([1 / totals[0], *(in_events / recent)], np.float32)
+        of_users = np.array([0, *(POPULARITY_EVENTS / totals[0] / recent)], np.float32)
+        # An item with few events has a ratio near 1.
+        self._given = Given(sums, of_own, of_users, 0.2 / len(index))
         # Over the catalogue, with 1 for the most wanted item.
-        self.wanted = shares.wanted()
+        self.wanted: Floats = np.multiply(sums[0], of_users[1], dtype=np.float32)
+        self.wanted += np.multiply(sums[1], of_own[1], dtype=np.float32)
+        self.wanted /= self.wanted.max()
 
-    def read(self, profile: Profile, situation: Situation, retrieval: Retrieval) -> Describe:
-        return self._shares.rise
+    def given(self, batch: Batch) -> Given:
+        return self._given
 
     def add_likeness(self, item: Indices, retrieval: Retrieval) -> None:
         pass

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from app.core import groups, rows
 from app.core.arrays import digest_arrays, digest_piece
+from app.core.combine import mixer
 from app.core.events import Events, stamp
 from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
 from app.core.models.mix import PARTS, links, merging, pair_sums, transitions
@@ -17,7 +18,7 @@ from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.whole import NO_INDEX, Index
 from app.core.models.mix.merging import Merged, merge
 from app.core.models.mix.part import Counted
-from app.core.models.mix.reader import Reader
+from app.core.models.mix.reader import Answers, Reader, pairs_from
 from app.core.models.mix.timeline import Timeline
 from app.core.ranking import Query
 from app.core.recipe import Recipe
@@ -253,13 +254,63 @@ def test_a_probe_reads_the_pairs_of_a_release_that_never_saw_its_answers(fewest)
     counted = Counted(events, events.held_out(np.array([0])))
     reader, positions = Reader(index, recipe), index.locate(events.rows.item_ids)
     for part in (PARTS["links"], PARTS["transitions"]):
-        with reader.without({part.name: part.own_pairs(counted, positions)[0]}, positions[:0]):
-            read = cells(index, part.name, reader.pairs(part.name, np.arange(len(index))))
+        own = Answers({part.name: part.own_pairs(counted, positions)[0]}, positions[:0])
+        table = reader.table(part.name, [Answers({}, positions[:0]), own])
+        other, read = (
+            cells(index, part.name, pairs_from(table, user, np.arange(len(index))))
+            for user in range(2)
+        )
+        assert other == cells(index, part.name)
         leading = [
             {cell: totals for cell, totals in found.items() if cell[1] in answers}
             for found in (read, cells(unseen, part.name), cells(index, part.name))
         ]
         assert leading[0] == leading[1] != leading[2]
+
+
+def two_pools():
+    rng = np.random.default_rng(5)
+    by_user = {
+        user: (user % 3, 500 * (user % SHARDS // 2) + rng.zipf(1.1, rng.integers(3, 20)) % 400)
+        for user in range(400)
+    }
+    shards = [shard_of(by_user, shard, Recipe(SHARDS)) for shard in range(SHARDS)]
+    return by_user, shards
+
+
+def test_the_combiner_is_the_same_however_its_probes_are_shared_out():
+    by_user, shards = two_pools()
+    probes = rows_of(by_user)
+    sample = probes, np.array([int(user) % SHARDS for user in probes.user_ids])
+    together = index_and_fit(shards, *sample, Recipe(SHARDS), cores=3).root["coefficients"]
+    with patch.object(mixer, "USERS_A_BATCH", 1):
+        alone = index_and_fit(shards, *sample, Recipe(SHARDS)).root["coefficients"]
+    priors = index_and_fit(shards, *NO_PROBES, Recipe(SHARDS)).root["coefficients"]
+    assert together.tobytes() == alone.tobytes() != priors.tobytes()
+
+
+@pytest.mark.parametrize("n", [10, 400])
+def test_a_list_is_the_same_alone_and_among_others(n):
+    by_user, shards = two_pools()
+    indexed = index_and_fit(shards, *NO_PROBES, Recipe(SHARDS))
+    assert len(indexed.index.pools) == 2
+    histories = [[IDS[item] for item in by_user[user][1]] for user in range(70)]
+    queries = [
+        Query(
+            history * (number % 3 > 0),
+            None,
+            n,
+            types=["dislike" if number % 7 == at == 0 else None for at in range(len(history))]
+            * (number % 3 > 0),
+            following=history * (number % 3 == 0),
+            include_seen=number % 5 == 0,
+        )
+        for number, history in enumerate([[], indexed.index.ids(np.arange(300)), *histories])
+    ]
+    ranker = indexed.ranker(Recipe(SHARDS))
+    together = ranker.rank(queries)
+    assert together == [ranker.rank([query])[0] for query in queries]
+    assert len({tuple(ranking.item_ids) for ranking in together}) > len(histories) / 2
 
 
 def test_keys_are_found_in_bulk_even_if_they_crowd_together():

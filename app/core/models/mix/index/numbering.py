@@ -5,7 +5,7 @@ so the rows in memory name their targets by slot, and need no change. No result 
 """
 
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,27 +19,34 @@ Number = TypeVar("Number", np.int64, np.uint64)
 FEW_KEYS = 4096
 
 
+class Buckets(NamedTuple):
+    """Keys are uniform, so their first bits nearly always tell the position."""
+
+    keys: Keys
+    starts: Int32s
+    shift: int
+
+
 class Numbering:
     def __init__(self, keys: Keys) -> None:
         """`keys` are distinct and ascending."""
         self.keys = keys
         self.slot_of: Int32s = np.arange(len(keys), dtype=np.int32)
         self.position_of: Indices = np.arange(len(keys))
-        self._has_moved = False
-        # Keys are uniform, so their first bits nearly always tell the position.
-        self._shift = 63 - len(keys).bit_length()
-        self._bucket_starts = _bucket_starts(keys, self._shift)
+        self.has_moved = False
+        shift = 63 - len(keys).bit_length()
+        self.buckets = Buckets(keys, _bucket_starts(keys, shift), shift)
 
     def find(self, keys: Keys) -> Indices:
         """Each key's position, or -1."""
         search = _find_few if len(keys) <= FEW_KEYS else _find_many
-        return search(self.keys, self._bucket_starts, self._shift, keys)
+        return search(self.buckets, keys)
 
     def positions(self, slots: Indices) -> Indices:
-        return self.position_of.take(slots) if self._has_moved else slots
+        return self.position_of.take(slots) if self.has_moved else slots
 
     def slots(self, positions: Indices) -> Int32s:
-        return self.slot_of.take(positions) if self._has_moved else positions.astype(np.int32)
+        return self.slot_of.take(positions) if self.has_moved else positions.astype(np.int32)
 
     def following(self, keys: Keys) -> Self:
         """Of these keys, in which those that are here keep their slots."""
@@ -53,7 +60,7 @@ class Numbering:
         following.position_of = np.concatenate([position_of, np.flatnonzero(is_new[:-1])])
         slot_of = np.empty(len(keys) + 1, np.int32)
         slot_of[following.position_of] = np.arange(len(following.position_of), dtype=np.int32)
-        following.slot_of, following._has_moved = slot_of[:-1], len(self.position_of) > 0
+        following.slot_of, following.has_moved = slot_of[:-1], len(self.position_of) > 0
         return following
 
     @cached_property
@@ -79,7 +86,8 @@ def _bucket_starts(keys: Keys, shift: int) -> Int32s:
 
 
 @helper
-def _find(keys: Keys, starts: Int32s, shift: int, wanted: Keys) -> Indices:
+def find(buckets: Buckets, wanted: Keys) -> Indices:
+    keys, starts, shift = buckets
     positions = np.full(len(wanted), -1, np.int64)
     if not len(keys):
         return positions
@@ -98,10 +106,10 @@ def _find(keys: Keys, starts: Int32s, shift: int, wanted: Keys) -> Indices:
 
 
 @kernel
-def _find_few(keys: Keys, starts: Int32s, shift: int, wanted: Keys) -> Indices:
-    return _find(keys, starts, shift, wanted)
+def _find_few(buckets: Buckets, wanted: Keys) -> Indices:
+    return find(buckets, wanted)
 
 
 @long_kernel
-def _find_many(keys: Keys, starts: Int32s, shift: int, wanted: Keys) -> Indices:
-    return _find(keys, starts, shift, wanted)
+def _find_many(buckets: Buckets, wanted: Keys) -> Indices:
+    return find(buckets, wanted)

@@ -9,7 +9,7 @@ import numpy as np
 from app.core.arrays import Arrays, digest_piece
 from app.core.events import Floats
 from app.core.hashing import Keys
-from app.core.models.mix.index.numbering import Numbering
+from app.core.models.mix.index.numbering import Buckets, Numbering
 from app.core.models.pooling import ITEM_DAMPING, RIDGE, RIDGE_RANK
 from app.core.rows import Indices
 
@@ -35,15 +35,12 @@ class Pool:
     def stored(self) -> Arrays:
         return {name: getattr(self, name) for name in ("keys", "counts", "vectors", "power")}
 
-    def rows_of(self, keys: Keys) -> Indices:
-        ascending, rows = self._by_key
-        return rows.take(ascending.find(keys))
-
-    def popular_scores(self, taste: Floats) -> Floats:
+    def popular_scores(self, taste: Floats, out: Floats) -> None:
         """Of the first `ITEMS_SOUGHT`, in as many dimensions as `taste` has."""
         if len(taste) <= NARROW:
-            return taste @ self._narrow_columns[: len(taste)]
-        return self.vectors[:-1][:ITEMS_SOUGHT, : len(taste)] @ taste
+            np.matmul(taste, self._narrow_columns[: len(taste)], out=out)
+        else:
+            np.matmul(self.vectors[:-1][:ITEMS_SOUGHT, : len(taste)], taste, out=out)
 
     @cached_property
     def _narrow_columns(self) -> Floats:
@@ -52,8 +49,8 @@ class Pool:
     @cached_property
     def shrinkage(self) -> Floats:
         """What ridge regression leaves of each dimension."""
-        kept: Floats = self.power / (self.power + RIDGE * self.power[: RIDGE_RANK + 1][-1])
-        return kept
+        ridge = RIDGE * self.power[: RIDGE_RANK + 1][-1:]
+        return np.asarray(self.power / (self.power + ridge), np.float32)
 
     @cached_property
     def history_scale(self) -> Floats:
@@ -69,9 +66,10 @@ class Pool:
         return _inverse_roots(np.einsum("id,id,d->i", self.vectors, self.vectors, self.shrinkage))
 
     @cached_property
-    def _by_key(self) -> tuple[Numbering, Indices]:
+    def by_key(self) -> tuple[Buckets, Indices]:
+        """Its keys in order, and their rows. Any other key's comes last."""
         rows = self.keys.argsort()
-        return Numbering(self.keys[rows]), np.append(rows, len(rows))
+        return Numbering(self.keys[rows]).buckets, np.append(rows, len(rows))
 
 
 def _inverse_roots(squares: Floats) -> Floats:

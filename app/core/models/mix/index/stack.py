@@ -11,11 +11,20 @@ from numba import carray, types
 from numba.extending import intrinsic
 
 from app.core.arrays import Array
-from app.core.compiled import FloatGrid, IndexGrid, helper, kernel, long_kernel, vector_helper
+from app.core.compiled import (
+    FloatGrid,
+    IndexGrid,
+    helper,
+    long_kernel,
+    prefetch_bytes,
+    vector_helper,
+)
 from app.core.models.mix.index.table import LAYOUT, Table, offsets_of
 from app.core.rows import Indices
 
 _NO_LAYOUT = bytes(LAYOUT.size)
+# The processor finds the rest of a row by itself.
+_ROWS_AHEAD, _ENTRIES_AHEAD = 2, 128
 
 
 class Block(NamedTuple):
@@ -24,6 +33,14 @@ class Block(NamedTuple):
     offsets: Indices
     targets: Indices
     sums: IndexGrid
+
+
+class Addresses(NamedTuple):
+    """Valid for as long as their stack lives."""
+
+    layouts: IndexGrid
+    starts: Indices
+    width: int
 
 
 class Stack:
@@ -52,10 +69,11 @@ class Stack:
 
     def exact(self, rows: Indices) -> Block:
         """Row -1 is empty."""
-        return Block(*_exact(self._layouts, self._starts, self._width, rows))
+        return Block(*_exact(self.addresses, rows))
 
-    def as_floats(self, rows: Indices) -> tuple[Indices, Indices, FloatGrid]:
-        return _as_floats(self._layouts, self._starts, self._width, rows)
+    @property
+    def addresses(self) -> Addresses:
+        return Addresses(self._layouts, self._starts, self._width)
 
 
 @intrinsic
@@ -105,10 +123,21 @@ def _locate(layouts: IndexGrid, starts: Indices, rows: Indices) -> tuple[Indices
     return offsets, places
 
 
+@vector_helper
+def _fetch_ahead(layouts: IndexGrid, offsets: Indices, places: IndexGrid, row: int) -> None:
+    table, first = places[row, 0], places[row, 1]
+    entries = min(offsets[row + 1] - offsets[row], _ENTRIES_AHEAD)
+    for column in range(1, layouts.shape[1] if entries else 0, 2):
+        address, width = layouts[table, column], layouts[table, column + 1]
+        prefetch_bytes(address + first * width, entries * width)
+
+
 @helper
 def _fill(layouts: IndexGrid, offsets: Indices, places: IndexGrid, sums: Array) -> Indices:
     targets = np.empty(offsets[-1], np.int64)
     for at in range(len(places)):
+        if at + _ROWS_AHEAD < len(places):
+            _fetch_ahead(layouts, offsets, places, at + _ROWS_AHEAD)
         start, stop, table, first = offsets[at], offsets[at + 1], places[at, 0], places[at, 1]
         if stop > start:
             _copy(layouts[table, 1], layouts[table, 2], first, targets[start:stop])
@@ -119,18 +148,14 @@ def _fill(layouts: IndexGrid, offsets: Indices, places: IndexGrid, sums: Array) 
 
 
 @long_kernel
-def _exact(
-    layouts: IndexGrid, starts: Indices, width: int, rows: Indices
-) -> tuple[Indices, Indices, IndexGrid]:
-    offsets, places = _locate(layouts, starts, rows)
-    sums = np.empty((width, offsets[-1]), np.int64)
-    return offsets, _fill(layouts, offsets, places, sums), sums
+def _exact(stack: Addresses, rows: Indices) -> tuple[Indices, Indices, IndexGrid]:
+    offsets, places = _locate(stack.layouts, stack.starts, rows)
+    sums = np.empty((stack.width, offsets[-1]), np.int64)
+    return offsets, _fill(stack.layouts, offsets, places, sums), sums
 
 
-@kernel
-def _as_floats(
-    layouts: IndexGrid, starts: Indices, width: int, rows: Indices
-) -> tuple[Indices, Indices, FloatGrid]:
-    offsets, places = _locate(layouts, starts, rows)
-    sums = np.empty((width, offsets[-1]), np.float32)
-    return offsets, _fill(layouts, offsets, places, sums), sums
+@helper
+def as_floats(stack: Addresses, rows: Indices) -> tuple[Indices, Indices, FloatGrid]:
+    offsets, places = _locate(stack.layouts, stack.starts, rows)
+    sums = np.empty((stack.width, offsets[-1]), np.float32)
+    return offsets, _fill(stack.layouts, offsets, places, sums), sums

@@ -1,7 +1,7 @@
 """Loops that numpy has no call for. numba compiles them on import, and keeps the result on disk.
 
-A kernel is compiled again when its module changes, or one whose functions or classes that imports.
-So it reads no bare constant of another. Indices are checked, and floats add in the order written.
+A kernel is compiled again when its module changes, or any module from which it has a function or a
+class. So it reads no constant of any other. Indices are checked, and floats add in written order.
 """
 
 import inspect
@@ -132,6 +132,9 @@ def _digest_of_sources(function: Callable[..., Any]) -> str:
     package = function.__module__.partition(".")[0]
     modules = [sys.modules[function.__module__]]
     for module in modules:
+        # What a package holds depends on what has been imported so far.
+        if hasattr(module, "__path__"):
+            continue
         for other in filter(None, map(inspect.getmodule, vars(module).values())):
             if other.__name__.partition(".")[0] == package and other not in modules:
                 modules.append(other)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from app.core.arrays import Array
 from app.core.events import Floats
 from app.core.models.mix import PARTS, taste, trend
 from app.core.models.mix.part import Batch, Counted, Feature, Histories, Situation, latest_of
@@ -175,7 +176,7 @@ class Mixer:
             order.places,
             standing.values,
             standing.head[: STANDING_CANDIDATES if order.places else 0],
-            np.concatenate(seen),
+            _joined(seen),
             _offsets(seen),
             SEEN_PLACES * order.include_seen,
             Found(penalty.items, -penalty.values) if penalty else NONE_FOUND,
@@ -189,12 +190,15 @@ class Mixer:
 
 def _histories(profiles: Sequence[Profile]) -> Histories:
     items, weights, places = zip(*((p.items, p.weights, p.places) for p in profiles), strict=True)
-    joined = np.concatenate
-    return Histories(joined(items), joined(weights), joined(places), _offsets(items))
+    return Histories(_joined(items), _joined(weights), _joined(places), _offsets(items))
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _offsets(arrays: Sequence[Indices]) -> Indices:
-    return np.array([*accumulate(map(len, arrays), initial=0)])
+    return np.fromiter(accumulate(map(len, arrays), initial=0), np.int64, len(arrays) + 1)
 
 
 def _describe_repeats(profile: Profile, features: Floats) -> None:

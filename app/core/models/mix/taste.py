@@ -134,15 +134,15 @@ class Tastes:
         views = _views(placed.vectors, pool.history_scale, pool.shrinkage, batch.histories)
         scores = np.empty((len(batch.profiles), len(placed.sought)), np.float32)
         # Not one matrix product, whose bits would depend on the batch.
-        for taste, out in zip(_sought_by(views, batch.situation), scores, strict=True):
-            pool.popular_scores(taste, out)
+        for user in range(len(scores)):
+            pool.popular_scores(_sought_by(views, user, batch.situation), scores[user])
         return Given(placed.vectors, views, placed.sought, scores)
 
     def beyond_sought(
         self, batch: Batch, given: Given, user: int, best: float, admits: Admits
     ) -> tuple[Indices, Floats]:
         """Further items, and their gains, for a list that reaches past the shortlist."""
-        placed, taste = self._pools[batch.pool], _sought_by(given.views, batch.situation)[user]
+        placed, taste = self._pools[batch.pool], _sought_by(given.views, user, batch.situation)
         rows = admits(placed.positions[ITEMS_SOUGHT:]).nonzero()[0] + ITEMS_SOUGHT
         # Not a matrix product, whose bits would depend on which other rows are admitted.
         scores = np.einsum("id,d->i", placed.pool.vectors[rows, : len(taste)], taste / best)
@@ -172,8 +172,10 @@ class Tastes:
         return int(votes[:-1].argmax())
 
 
-def _sought_by(views: FloatGrid, situation: Situation) -> FloatGrid:
-    return views[int(situation == Situation.IN_A_VISIT) :: _VIEWS, : SOUGHT_DIMENSIONS[situation]]
+def _sought_by(views: FloatGrid, user: int, situation: Situation) -> Floats:
+    return views[
+        _VIEWS * user + (situation == Situation.IN_A_VISIT), : SOUGHT_DIMENSIONS[situation]
+    ]
 
 
 @kernel

@@ -12,14 +12,21 @@ NO_KEYS: Keys = np.zeros(0, np.uint64)
 
 def keys_of(item_ids: Iterable[str]) -> Keys:
     """Cryptographic, so that nobody can make up an id that stands for another item."""
-    digests = b"".join([blake2b(id_.encode(), digest_size=8).digest() for id_ in item_ids])
-    return np.frombuffer(digests, dtype="<u8").copy()
+    return _hashes(b"", item_ids)
 
 
 def hash_ids(ids: Sequence[str], seed: int, purpose: str) -> NDArray[np.uint64]:
     """One uniform 64-bit number an id. Different purposes give independent numbers."""
-    prefix = f"{purpose}:{seed}:".encode()
-    digests = b"".join(blake2b(prefix + id_.encode(), digest_size=8).digest() for id_ in ids)
+    return _hashes(f"{purpose}:{seed}:".encode(), ids)
+
+
+def _hashes(prefix: bytes, ids: Iterable[str]) -> NDArray[np.uint64]:
+    # Copying a hash is faster than making one.
+    begun, digests = blake2b(prefix, digest_size=8), bytearray()
+    for id_ in ids:
+        own = begun.copy()
+        own.update(id_.encode())
+        digests += own.digest()
     return np.frombuffer(digests, dtype="<u8").copy()
 
 

@@ -135,9 +135,9 @@ def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, tim
     }
     batch = interactions.c.batch
     counts_from = case(late_imports, value=batch, else_=batch) if late_imports else batch
-    # SQLite needs no cast, and takes a quarter longer with one.
+    # SQLite needs neither a cast nor a separator, and takes a quarter longer with each.
     keys, stamps = (
-        func.aggregate_strings(number if is_sqlite(db) else cast(number, Text), ",")
+        func.group_concat(number) if is_sqlite(db) else func.string_agg(cast(number, Text), ",")
         for number in (interactions.c.item_key, STAMP)
     )
     types = func.coalesce(types_as_json(is_sqlite(db)), "")
@@ -145,7 +145,7 @@ def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, tim
     if any_attributed(db):
         owned = counts_for(is_sqlite(db), users.c.key, revision)
     return (
-        select(keys + " " + (stamps if timed else "") + " " + types)
+        select(keys.concat(" ").concat(stamps if timed else "").concat(" ").concat(types))
         .where(owned, counts_from <= revision)
         .correlate_except(interactions)
         .scalar_subquery()

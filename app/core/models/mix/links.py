@@ -9,6 +9,7 @@ from app.core.compiled import (
     FloatGrid,
     IndexGrid,
     Int32s,
+    Real,
     helper,
     long_kernel,
     taken,
@@ -142,6 +143,14 @@ class _Signal:
         return np.lexsort((-self._damping[profile.items], profile.places))[:ITEMS_READ]
 
 
+@vector_helper
+def _run(start: int, strength: Real, weights: Floats, seconds: Indices, strengths: Indices) -> None:
+    """Pairs with the events from `start` on, whose weights these are."""
+    for step in range(len(weights)):
+        seconds[step] = start + step
+        strengths[step] = np.int32(max(np.rint(strength * weights[step]), np.float32(1)))
+
+
 @long_kernel
 def _pairs(
     users: Indices,
@@ -158,11 +167,16 @@ def _pairs(
         # 1 / length, scaled up by the share of the pairs that the window leaves out.
         strength = np.float32(UNIT * (length - 1) / length / max(count, 1))
         # The window has the item in its middle, and wraps round at the ends of the history.
-        for step in range(count):
-            second = first - count // 2 + step + (step >= count // 2)
-            second += length * ((second < end - length) - (second >= end))
-            seconds[at], strengths[at] = second, max(np.rint(strength * weights[second]), 1)
-            at += 1
+        low, high = first - count // 2, first + 1 + count - count // 2
+        for start, stop in (
+            (low + length, end),
+            (max(low, end - length), first),
+            (first + 1, min(high, end)),
+            (end - length, high - length),
+        ):
+            if stop > start:
+                _run(start, strength, weights[start:stop], seconds[at:], strengths[at:])
+                at += stop - start
     return seconds, strengths
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from functools import partial, reduce
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,14 @@ MOST_BLOCKS = 4
 FEWEST_CELLS_A_BLOCK = 200_000
 # As a share of the strongest direction's power. Below it lies rounding.
 WEAKEST_WHITENED = 1e-6
+_ALIGNMENT = 64
+
+
+def large_zeros(rows: int, columns: int) -> Tensor:
+    """Aligned as torch would, but made by numpy, whose huge pages cost far less to touch."""
+    cells = np.zeros(rows * columns + _ALIGNMENT, np.float32)
+    first = -cells.ctypes.data % _ALIGNMENT // cells.itemsize
+    return torch.from_numpy(cells[first : first + rows * columns].reshape(rows, columns))
 
 
 def leading_directions(
@@ -51,7 +60,7 @@ def eigenpairs(factor: Tensor, diagonal: Tensor | None, threads: Executor) -> tu
         return gram, torch.zeros_like(gram) if weight is None else block.T @ (weight * block)
 
     power, rotation = eigenrotation(*_totals(threads, grams, range(len(blocks))))
-    vectors = torch.zeros(len(factor) + 1, len(power))
+    vectors = large_zeros(len(factor) + 1, len(power))
     places = vectors[:-1].split(heights)
     list(threads.map(lambda block, out: torch.mm(block, rotation, out=out), blocks, places))
     return power, vectors

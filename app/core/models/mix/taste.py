@@ -16,7 +16,7 @@ from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Batch, Counted, Feature, Histories, Situation, recency
 from app.core.models.mix.reader import Reader
 from app.core.models.mix.retrieval import Listed, Retrieval, add, add_scaled
-from app.core.models.mix.taste_pools import NO_POOL
+from app.core.models.mix.taste_pools import NO_POOL, add_times
 from app.core.models.svd import RANK_IN_ALL, Svd
 from app.core.profile import NO_ITEMS, Profile
 from app.core.recipe import Recipe
@@ -110,7 +110,7 @@ class _Placed:
 
     def __init__(self, pool: Pool, index: Index) -> None:
         self.pool, self._keys = pool, index.keys
-        self.positions = index.numbering.find(pool.keys)
+        self.positions = index.numbering.positions(pool.slots)
         self.sought = self.positions[:ITEMS_SOUGHT]
 
     @cached_property
@@ -132,17 +132,14 @@ class Tastes:
         placed = self._pools[batch.pool]
         pool = placed.pool
         views = _views(placed.vectors, pool.history_scale, pool.shrinkage, batch.histories)
-        scores = np.empty((len(batch.profiles), len(placed.sought)), np.float32)
-        # Not one matrix product, whose bits would depend on the batch.
-        for user in range(len(scores)):
-            pool.popular_scores(_sought_by(views, user, batch.situation), scores[user])
+        scores = pool.popular_scores(_sought_by(views, batch.situation))
         return Given(placed.vectors, views, placed.sought, scores)
 
     def beyond_sought(
         self, batch: Batch, given: Given, user: int, best: float, admits: Admits
     ) -> tuple[Indices, Floats]:
         """Further items, and their gains, for a list that reaches past the shortlist."""
-        placed, taste = self._pools[batch.pool], _sought_by(given.views, user, batch.situation)
+        placed, taste = self._pools[batch.pool], _sought_by(given.views, batch.situation)[user]
         rows = admits(placed.positions[ITEMS_SOUGHT:]).nonzero()[0] + ITEMS_SOUGHT
         # Not a matrix product, whose bits would depend on which other rows are admitted.
         scores = np.einsum("id,d->i", placed.pool.vectors[rows, : len(taste)], taste / best)
@@ -172,10 +169,9 @@ class Tastes:
         return int(votes[:-1].argmax())
 
 
-def _sought_by(views: FloatGrid, user: int, situation: Situation) -> Floats:
-    return views[
-        _VIEWS * user + (situation == Situation.IN_A_VISIT), : SOUGHT_DIMENSIONS[situation]
-    ]
+def _sought_by(views: FloatGrid, situation: Situation) -> FloatGrid:
+    """A row for each user."""
+    return views[int(situation == Situation.IN_A_VISIT) :: _VIEWS, : SOUGHT_DIMENSIONS[situation]]
 
 
 @kernel
@@ -188,12 +184,6 @@ def _fetch_ahead(vectors: FloatGrid, rows: Indices, at: int) -> None:
     if at + _ROWS_AHEAD < len(rows):
         size = vectors.strides[0]
         prefetch_bytes(np.int64(vectors.ctypes.data) + rows[at + _ROWS_AHEAD] * size, size)
-
-
-@vector_helper
-def _add_times(total: Floats, weight: float, vector: Floats) -> None:
-    for dimension in range(len(total)):
-        total[dimension] += weight * vector[dimension]
 
 
 @vector_helper
@@ -226,9 +216,9 @@ def _views(
         for at in range(offsets[user], offsets[user + 1]):
             _fetch_ahead(vectors, rows, at)
             row = rows[at]
-            _add_times(whole, faded[0, at] * history_scale[row], vectors[row])
-            _add_times(late, faded[1, at] * history_scale[row], vectors[row])
-            _add_times(cosines, faded[0, at] * inverse_shrunk_lengths[row], vectors[row])
+            add_times(whole, faded[0, at] * history_scale[row], vectors[row])
+            add_times(late, faded[1, at] * history_scale[row], vectors[row])
+            add_times(cosines, faded[0, at] * inverse_shrunk_lengths[row], vectors[row])
     for view in range(len(views)):
         for dimension, kept in enumerate(shrinkage):
             views[view, dimension] *= kept

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from app.core.arrays import Arrays
 from app.core.compiled import FloatGrid, StoredGrid, long_kernel, vector_helper
 from app.core.events import Floats
 from app.core.groups import groups_of
@@ -18,7 +19,7 @@ from app.core.hashing import NO_KEYS, Keys
 from app.core.models.mix.index.numbering import Numbering, distinct
 from app.core.models.mix.index.pool import Pool
 from app.core.models.mix.index.shard import Shard
-from app.core.models.mix.tall import eigenpairs, leading_directions
+from app.core.models.mix.tall import eigenpairs, large_zeros, leading_directions
 from app.core.models.pooling import DIMENSIONS, ITEM_DAMPING, MIN_SEARCHED_ITEMS, SEARCHED_CELLS
 from app.core.recipe import Recipe
 from app.core.rows import Indices
@@ -41,7 +42,8 @@ NO_POOL = Pool.read(
         "counts": np.zeros(0, np.int64),
         "vectors": np.zeros((1, 0), np.float32),
         "power": np.zeros(0, np.float32),
-    }
+    },
+    Numbering(NO_KEYS),
 )
 
 
@@ -67,19 +69,22 @@ def pools_of(
     for number, group in enumerate(groups_of(len(shards))):
         members = shards[group.start : group.stop]
         is_due = any(shard in changed for shard in members)
-        pools.append(_of_shards(members, recipe, threads) if is_due else earlier[number])
+        pools.append(_of_shards(members, numbering, recipe, threads) if is_due else earlier[number])
     live = [pool for pool in pools if len(pool.power)]
     if len(live) < 2:
         return pools, []
-    covered = counts.take(numbering.find(np.concatenate([pool.keys for pool in live]))).sum()
+    covered = sum(counts.take(numbering.positions(pool.slots)).sum() for pool in live)
     if covered < SHARED_ROWS * len(live) * counts.sum():
         return pools, []
-    factors = [_Factor(p.keys, p.counts, p.vectors[:-1] * np.sqrt(p.power)) for p in live]
+    factors = [_Factor(pool.keys, pool.counts, pool.vectors[:-1]) for pool in live]
+    weights = torch.from_numpy(np.concatenate([pool.power for pool in live])).sqrt()
     dimensions = max(len(pool.power) for pool in live)
-    return [_pooled(factors, dimensions, recipe, threads, has_diagonal=False)], pools
+    return [Pool.read(_pooled(factors, weights, dimensions, recipe, threads), numbering)], pools
 
 
-def _of_shards(shards: Sequence[Shard], recipe: Recipe, threads: Executor) -> Pool:
+def _of_shards(
+    shards: Sequence[Shard], numbering: Numbering, recipe: Recipe, threads: Executor
+) -> Pool:
     factors, in_order = [], 0
     for shard in shards:
         if "items" in (arrays := shard.open()):
@@ -90,18 +95,21 @@ def _of_shards(shards: Sequence[Shard], recipe: Recipe, threads: Executor) -> Po
     if not factors:
         return NO_POOL
     dimensions = DIMENSIONS if 2 * in_order > len(factors) else WIDE_DIMENSIONS
-    return _pooled(factors, dimensions, recipe, threads, has_diagonal=True)
+    return Pool.read(_pooled(factors, None, dimensions, recipe, threads), numbering)
 
 
 def _pooled(
     factors: list[_Factor],
+    weights: torch.Tensor | None,
     dimensions: int,
     recipe: Recipe,
     threads: Executor,
-    *,
-    has_diagonal: bool,
-) -> Pool:
-    """As `pooling.pool` does, but at a cost that follows the rows which the factors have."""
+) -> Arrays:
+    """As `pooling.pool` does, but at a cost that follows the rows which the factors have.
+
+    Factors that are pools have a weight for each column, and have lost their diagonal already.
+    """
+    has_diagonal = weights is None
     every = Numbering(distinct(np.concatenate([factor.keys for factor in factors])))
     placed = [every.find(factor.keys) for factor in factors]
     counts = np.bincount(np.concatenate(placed), np.concatenate([f.counts for f in factors]))
@@ -114,20 +122,25 @@ def _pooled(
     rows_of = [row_of.take(items) for items in placed]
 
     widths = [factor.vectors.shape[1] for factor in factors]
-    head = torch.zeros(_items_searched(counts, sum(widths), dimensions), sum(widths))
+    head = large_zeros(_items_searched(counts, sum(widths), dimensions), sum(widths))
     for factor, rows, column in zip(factors, rows_of, accumulate(widths, initial=0), strict=False):
         _add_rows(factor.vectors, rows, scale, head.numpy(), column)
+    if weights is not None:
+        head *= weights
     directions = leading_directions(head, recipe.seed, dimensions, has_diagonal, threads)
     del head
+    if weights is not None:
+        directions *= weights[:, None]
 
     def project(factor: _Factor, rows: Indices, part: torch.Tensor) -> tuple[Floats, ...]:
         (kept,) = (rows < len(chosen)).nonzero()
         # A copy, since BLAS may round differently on another alignment.
         own = torch.empty(len(kept), len(part))
         factor.vectors.take(kept, axis=0, out=own.numpy(), mode="clip")
-        return (own @ part).numpy(), torch.linalg.vector_norm(own, dim=1).numpy()
+        lengths = torch.linalg.vector_norm(own, dim=1).numpy() if has_diagonal else np.zeros(1, "f")
+        return (own @ part).numpy(), lengths
 
-    projected, diagonal = torch.zeros(len(chosen), directions.shape[1]), torch.zeros(len(chosen), 1)
+    projected, diagonal = large_zeros(len(chosen), directions.shape[1]), torch.zeros(len(chosen), 1)
     shares = threads.map(project, factors, rows_of, directions.split(widths))
     for rows, (share, lengths) in zip(rows_of, shares, strict=True):
         kept = rows[rows < len(chosen)]
@@ -137,11 +150,11 @@ def _pooled(
     # A vector of an item that too few people have would tell of their other items.
     vectors.numpy()[:-1] *= ((counts >= recipe.min_link_users) / scale)[:, None]
     arrays = {"counts": counts, "vectors": vectors.numpy(), "power": power.numpy()}
-    return Pool.read({"keys": every.keys[chosen], **arrays})
+    return {"keys": every.keys[chosen], **arrays}
 
 
 @vector_helper
-def _add_times(total: Floats, weight: float, vector: Floats) -> None:
+def add_times(total: Floats, weight: float, vector: Floats) -> None:
     for at in range(min(len(total), len(vector))):
         total[at] += weight * vector[at]
 
@@ -153,7 +166,7 @@ def _add_rows(
     """Scaled, and from this column on. Rows that `to` lacks are left out."""
     for own, row in enumerate(rows):
         if row < len(to):
-            _add_times(to[row][column:], scale[row], vectors[own])
+            add_times(to[row][column:], scale[row], vectors[own])
 
 
 def _items_searched(counts: Indices, width: int, dimensions: int) -> int:

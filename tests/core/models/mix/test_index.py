@@ -35,7 +35,7 @@ def small_limits():
     """So that a few rows make several segments, groups, batches and blocks."""
     limits = [
         (segment, "ITEMS_OF_A_LONE_SEGMENT", 8),
-        (segment, "ITEMS_A_SEGMENT", 4),
+        (segment, "SEGMENTS_BY_ROOT", 8),
         (segment_merge, "ENTRIES_AT_ONCE", 300),
         (row_sums, "ENTRIES_AT_ONCE", 50),
         (pair_merge, "FEWEST_ENTRIES_COMPARED", 4),

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from app.core.arrays import Arrays, digest_piece
+from app.core.compiled import FloatGrid, StoredGrid, long_kernel, vector_helper
 from app.core.events import Floats
 from app.core.hashing import Keys
 from app.core.models.mix.index.numbering import Buckets, Numbering
@@ -16,6 +17,8 @@ from app.core.rows import Indices
 # Only a pool's most popular items reach a shortlist by taste. Links find the others.
 ITEMS_SOUGHT = 4096
 NARROW = 32
+# Their vectors stay in the first-level cache while each taste meets them.
+_ITEMS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,21 +29,29 @@ class Pool:
     counts: Indices
     vectors: Floats
     power: Floats
+    slots: Indices
     digest: bytes
 
     @classmethod
-    def read(cls, arrays: Arrays, digest: bytes | None = None) -> Self:
-        return cls(**arrays, digest=digest or digest_piece(arrays))
+    def read(cls, arrays: Arrays, numbering: Numbering, digest: bytes | None = None) -> Self:
+        slots = numbering.slots(numbering.find(arrays["keys"])).astype(np.int64)
+        return cls(**arrays, slots=slots, digest=digest or digest_piece(arrays))
 
     def stored(self) -> Arrays:
         return {name: getattr(self, name) for name in ("keys", "counts", "vectors", "power")}
 
-    def popular_scores(self, taste: Floats, out: Floats) -> None:
-        """Of the first `ITEMS_SOUGHT`, in as many dimensions as `taste` has."""
-        if len(taste) <= NARROW:
-            np.matmul(taste, self._narrow_columns[: len(taste)], out=out)
+    def popular_scores(self, tastes: FloatGrid) -> FloatGrid:
+        """Tastes × the first `ITEMS_SOUGHT`, in as many dimensions as the tastes have.
+
+        Not by one matrix product, whose bits would depend on the number of tastes.
+        """
+        scores = np.empty((len(tastes), min(len(self.keys), ITEMS_SOUGHT)), np.float32)
+        if tastes.shape[1] > NARROW:
+            _dots(np.ascontiguousarray(tastes), self.vectors, scores)
         else:
-            np.matmul(self.vectors[:-1][:ITEMS_SOUGHT, : len(taste)], taste, out=out)
+            for taste, own in zip(tastes, scores, strict=True):
+                np.matmul(taste, self._narrow_columns[: len(taste)], out=own)
+        return scores
 
     @cached_property
     def _narrow_columns(self) -> Floats:
@@ -70,6 +81,31 @@ class Pool:
         """Its keys in order, and their rows. Any other key's comes last."""
         rows = self.keys.argsort()
         return Numbering(self.keys[rows]).buckets, np.append(rows, len(rows))
+
+
+@vector_helper
+def _four_dots(taste: Floats, vectors: StoredGrid, first: int, last: int, out: Floats) -> None:
+    """Of the rows from `first` on, but none after `last`. Side by side, they hide their waits."""
+    a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    of_a = of_b = of_c = of_d = np.float32(0)
+    for dimension in range(len(taste)):
+        of_a += taste[dimension] * vectors[a, dimension]
+        of_b += taste[dimension] * vectors[b, dimension]
+        of_c += taste[dimension] * vectors[c, dimension]
+        of_d += taste[dimension] * vectors[d, dimension]
+    out[a], out[b], out[c], out[d] = of_a, of_b, of_c, of_d
+
+
+@long_kernel
+def _dots(tastes: FloatGrid, vectors: StoredGrid, scores: FloatGrid) -> None:
+    items = scores.shape[1]
+    if items > len(vectors) or tastes.shape[1] > vectors.shape[1]:
+        raise IndexError("The pool has too few items or dimensions.")
+    for start in range(0, items, _ITEMS_AT_ONCE):
+        for user in range(len(tastes)):
+            taste, own = tastes[user], scores[user]
+            for first in range(start, min(start + _ITEMS_AT_ONCE, items), 4):
+                _four_dots(taste, vectors, first, items - 1, own)
 
 
 def _inverse_roots(squares: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isqrt
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from app.core.rows import Indices
 
 # Up to here, one file is written sooner than the many that an erasure would touch.
 ITEMS_OF_A_LONE_SEGMENT = 4096
-ITEMS_A_SEGMENT = 32
+# Each segment adds to every release, and each item to its segment, so they cost least near a root.
+SEGMENTS_BY_ROOT = 16
 MOST_SEGMENTS = 8192
 
 
@@ -75,9 +77,14 @@ class Segment:
         return decode_ids(self.encoded_ids)
 
 
-def segment_starts(keys: Keys) -> Indices:
+def segments_for(items: int) -> int:
+    """A power of two."""
+    wanted = SEGMENTS_BY_ROOT * isqrt(items) if items > ITEMS_OF_A_LONE_SEGMENT else 1
+    return 1 << (min(wanted, MOST_SEGMENTS).bit_length() - 1)
+
+
+def segment_starts(keys: Keys, segments: int) -> Indices:
     """The position at which each segment starts, and the end of the last."""
-    wanted = len(keys) // ITEMS_A_SEGMENT if len(keys) > ITEMS_OF_A_LONE_SEGMENT else 1
-    bits = min(wanted, MOST_SEGMENTS).bit_length() - 1
+    bits = max(segments, 1).bit_length() - 1
     firsts = np.arange(1, 2**bits, dtype=np.uint64) << np.uint64(64 - bits)
     return np.concatenate([[0], keys.searchsorted(firsts), [len(keys)]])

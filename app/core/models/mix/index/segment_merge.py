@@ -8,7 +8,7 @@ import numpy as np
 from app.core.arrays import Array, decode_ids, encode_ids
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.pair_merge import PairMerge
-from app.core.models.mix.index.segment import Segment, segment_starts
+from app.core.models.mix.index.segment import Segment, segment_starts, segments_for
 from app.core.models.mix.index.shard import Changes, Shard
 from app.core.models.mix.index.stack import Stack
 from app.core.models.mix.index.table import blocks
@@ -65,7 +65,8 @@ class SegmentMerge:
             self._is_changed[rows.amend(self._changes, self._before, both)] = True
 
     def built(self, threads: Executor) -> list[Segment]:
-        starts, old = segment_starts(self._numbering.keys), self._before.segments
+        keys, old = self._numbering.keys, self._before.segments
+        starts = segment_starts(keys, segments_for(len(keys)))
         segments: list[Segment | None] = [None] * (len(starts) - 1)
         is_due = np.ones(len(segments), np.bool_)
         if len(old) == len(segments):

@@ -51,7 +51,7 @@ class Index:
         numbering, loaded = _read_segments(digests[:segments], _tables(facts), fetch, previous)
         held = {pool.digest: pool for pool in (*previous.pools, *previous.group_pools)}
         pools = [
-            held.get(digest) or Pool.read(fetch(number, digest), digest)
+            held.get(digest) or Pool.read(fetch(number, digest), numbering, digest)
             for number, digest in enumerate(
                 digests[segments : served if serving else None], segments
             )
@@ -116,7 +116,7 @@ class Index:
 
     @cached_property
     def starts(self) -> Indices:
-        return segment_starts(self.keys)
+        return segment_starts(self.keys, len(self.segments))
 
     @cached_property
     def _ids(self) -> list[str]:

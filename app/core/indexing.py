@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.core.arrays import Arrays, encode_ids
-from app.core.combine.mix_fit import fit_mixing
+from app.core.combine.mix_fit import Sample, fit_mixing
 from app.core.combine.mixing import Mixing
 from app.core.combine.over_ensemble import OverEnsemble
 from app.core.ensemble import Ensemble
@@ -15,7 +15,6 @@ from app.core.ranking import Ranker
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
 from app.core.submodel import SubModel
-from app.core.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,8 @@ def index_and_fit(
     cores: int = 1,
 ) -> Indexed:
     """`probe_shards` is parallel to `probes.user_ids`."""
-    one_thread()
-    index = merge(shards, recipe, earlier, cores)
-    shard_of = dict(zip(probes.user_ids, (shards[s] for s in probe_shards.tolist()), strict=True))
-    return Indexed(index, fit_mixing(index, probes, shard_of, recipe, cores))
+    index, sample = merge(shards, recipe, earlier, cores), Sample.of(probes, probe_shards, recipe)
+    return Indexed(index, fit_mixing(Merged(shards, index), sample, recipe, cores))
 
 
 def shard_of_sub_model(sub_model: SubModel) -> Shard:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from hashlib import sha256
+from itertools import count
 
 from pydantic import BaseModel
 
@@ -12,6 +13,10 @@ from app.core.recipe import Recipe
 FORMAT = 2
 # Of a file's name: the random part, which a combiner's file shares with the pieces that it brought.
 STEM_LENGTH = 32
+
+
+def piece_file(stem: str, number: int) -> str:
+    return f"{stem}.{number}.safetensors"
 
 
 class FileEntry(BaseModel, frozen=True):
@@ -41,11 +46,11 @@ class Manifest(BaseModel, frozen=True):
     pieces: list[str] = []
 
     def piece_file(self, number: int) -> str:
-        return f"{self.pieces[number]}.{number}.safetensors"
+        return piece_file(self.pieces[number], number)
 
     @cached_property
     def piece_files(self) -> frozenset[str]:
-        return frozenset(map(self.piece_file, range(len(self.pieces))))
+        return frozenset(map(piece_file, self.pieces, count()))
 
     @property
     def digest(self) -> str:

@@ -27,6 +27,7 @@ class Standing:
     def __init__(self, values: Floats, counts: Indices) -> None:
         self.values = values
         self._counts = counts
+        self.head = self._sorted(contenders(values[None], FIRST_STRETCH))[:FIRST_STRETCH]
 
     def stretches(self) -> Iterator[Indices]:
         """Every item, best first."""
@@ -35,10 +36,6 @@ class Standing:
         while start < len(self.values):
             yield self._whole[start : start * STRETCH_GROWTH]
             start *= STRETCH_GROWTH
-
-    @cached_property
-    def head(self) -> Indices:
-        return self._sorted(contenders(self.values[None], FIRST_STRETCH))[:FIRST_STRETCH]
 
     @cached_property
     def _whole(self) -> Indices:

@@ -8,6 +8,7 @@ import torch
 from app.core.alignment import aligned
 from app.core.models import MODELS
 from app.core.models.base import Weights
+from app.core.models.mix import Mix
 from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.threads import one_thread
@@ -29,11 +30,15 @@ class SubModel:
         object.__setattr__(self, "weights", aligned(self.weights))
 
 
-def train_sub_model(rows: Rows, recipe: Recipe) -> SubModel:
+def train_sub_model(rows: Rows, recipe: Recipe, cores: int = 1) -> SubModel:
+    """The cores change no bit."""
     one_thread()
     liked = rows.liked(recipe)
     if not liked.interactions:
         return SubModel((), torch.zeros(0, dtype=torch.int64), {})
     liked = liked.in_key_order() if recipe.reads_events else liked
     counts = torch.from_numpy(np.bincount(liked.indices))
-    return SubModel(liked.item_ids, counts, MODELS[recipe.model].train(liked, recipe))
+    model = MODELS[recipe.model]
+    if isinstance(model, Mix):
+        return SubModel(liked.item_ids, counts, model.train(liked, recipe, cores))
+    return SubModel(liked.item_ids, counts, model.train(liked, recipe))

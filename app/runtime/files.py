@@ -1,10 +1,17 @@
 """Creating a file so that a reader, or a crash, sees all of it or none."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import TypeVar
+
+File = TypeVar("File", str, Path)
+
+FEWEST_FILES_A_THREAD = 4
+MOST_THREADS = 8
 
 
 def create_file(path: Path, content: bytes) -> None:
@@ -28,8 +35,18 @@ def create_files(folder: Path, contents: Iterable[tuple[str, bytes]]) -> None:
         paths.append(folder / name)
         with open(paths[-1], "xb", opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
-    for path in (*paths, folder):
-        _sync(path)
+    wait_for_each(_sync, paths)
+    _sync(folder)
+
+
+def wait_for_each(call: Callable[[File], None], files: Sequence[File]) -> None:
+    """For a call that mostly waits for a disk or a bucket. Many are made side by side."""
+    shares = min(len(files) // FEWEST_FILES_A_THREAD, MOST_THREADS)
+    if shares < 2:
+        list(map(call, files))
+        return
+    with ThreadPoolExecutor(shares) as threads:
+        list(threads.map(lambda first: list(map(call, files[first::shares])), range(shares)))
 
 
 def _sync(path: Path) -> None:

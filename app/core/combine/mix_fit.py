@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,17 +13,15 @@ from app.core.combine.mixer import REPEATS, SEEN_PLACES, Mixer, Order
 from app.core.combine.regression import fit_coefficients
 from app.core.events import Floats
 from app.core.models.mix import PARTS
-from app.core.models.mix.index.shard import Shard
-from app.core.models.mix.index.whole import Index
-from app.core.models.mix.merging import MOST_THREADS
+from app.core.models.mix.merging import MOST_THREADS, Merged
 from app.core.models.mix.pair_sums import PairSums
 from app.core.models.mix.part import Counted, Situation
 from app.core.models.mix.reader import Answers, OwnPairs, Reader
 from app.core.models.mix.timeline import Timeline
 from app.core.models.mix.trend import now_in
 from app.core.recipe import Recipe
-from app.core.rows import Rows
-from app.core.threads import computing
+from app.core.rows import Indices, Rows
+from app.core.threads import computing, one_thread
 
 # For each situation. A return is judged by a trend that has seen its day, so it teaches less.
 PRIOR_STRENGTHS = (12.0, 1.5, 50.0)
@@ -34,24 +33,39 @@ TOLERANCE = 0.05
 FEWEST_REPEATS = 10
 
 
-def fit_mixing(
-    index: Index, probes: Rows, shard_of: dict[str, Shard], recipe: Recipe, cores: int = 1
-) -> Arrays:
-    """The combiner's file. `shard_of` has the shard of each probe."""
+class Sample(NamedTuple):
+    """The probes, as far as they can be prepared with no index."""
+
+    counted: Counted | None
+    shard_of: dict[str, int]
+
+    @classmethod
+    def of(cls, probes: Rows, probe_shards: Indices, recipe: Recipe) -> Self:
+        """`probe_shards` is parallel to `probes.user_ids`."""
+        liked, counted = probes.liked(recipe), None
+        if liked.interactions:
+            events = Timeline.of(liked, recipe)
+            counted = Counted(events, events.held_out(np.arange(len(liked.user_ids))))
+        return cls(counted, dict(zip(probes.user_ids, probe_shards.tolist(), strict=True)))
+
+
+def fit_mixing(merged: Merged, sample: Sample, recipe: Recipe, cores: int = 1) -> Arrays:
+    """The combiner's file."""
+    one_thread()
+    index, (counted, shard_of) = merged.index, sample
     if not len(index):
         return index.root()
-    reader, liked = Reader(index, recipe), probes.liked(recipe)
-    if not liked.interactions:
+    reader = Reader(index, recipe)
+    if counted is None:
         priors = Mixer(reader, None).priors
         return index.root() | {"coefficients": torch.stack([priors] * 2, 1).numpy()}
-    events = Timeline.of(liked, recipe)
-    counted = Counted(events, events.held_out(np.arange(len(liked.user_ids))))
+    liked = counted.events.rows
     positions = index.numbering.find(liked.item_keys)
     own: list[dict[str, OwnPairs]] = [{} for _ in liked.user_ids]
     for part in PARTS.values():
         if isinstance(part, PairSums) and part.name in index.tables:
             for user, pairs in enumerate(part.own_pairs(counted, positions)):
-                if shard_of[liked.user_ids[user]].has_table(part.name):
+                if merged.shards[shard_of[liked.user_ids[user]]].has_table(part.name):
                     own[user][part.name] = pairs
     mixer, examples = Mixer(reader, counted), examples_of(counted, positions, now_in(index))
     with computing(min(cores, MOST_THREADS)) as threads:

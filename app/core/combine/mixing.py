@@ -37,6 +37,9 @@ class Mixing:
         self._coefficients = root["coefficients"]
         self._now = now_in(index)
         self._knows_order = transitions.NAME in index.tables
+        # Now, while the old release still answers. Otherwise requests would queue behind it.
+        for situation in Situation:
+            self._mixer.standing(situation)
 
     def personal(self, asked: Sequence[Asked]) -> list[Scores]:
         """Between 0 and 1 on the shortlist. The rest follow, below 0, by retrieval."""

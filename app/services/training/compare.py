@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from time import thread_time
+from time import process_time
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -100,8 +100,8 @@ def _results(
 
 
 def _measure(data: Split, assignment: Indices, recipe: Recipe) -> Result:
-    # Training keeps to this thread, and its CPU time does not grow when the machine is busy.
-    trained = pipeline.train_all(data.train, assignment, recipe, clock=thread_time)
+    # CPU time does not grow when the machine is busy. The merge has threads, so all are counted.
+    trained = pipeline.train_all(data.train, assignment, recipe, clock=process_time)
     scored = pipeline.evaluate(trained.ranker, data.train, assignment, data.test)
     retraining = np.array(trained.shard_seconds)[assignment].mean()
     return Result(

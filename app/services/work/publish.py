@@ -1,22 +1,25 @@
 """Stage III: fit the combiner on a round's sub-models, and make them the current release."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import compress, count
+from operator import eq
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, func, select
 
 from app.artifacts import model_file
-from app.core.arrays import Arrays
 from app.core.combine import fit_combiner
-from app.core.indexing import index_and_fit
-from app.core.manifest import FORMAT, STEM_LENGTH, FileEntry, Manifest, ShardEntry
+from app.core.combine.mix_fit import Sample, fit_mixing
+from app.core.manifest import FORMAT, STEM_LENGTH, FileEntry, Manifest, ShardEntry, piece_file
 from app.core.models.base import Weights
-from app.core.models.mix.merging import Merged
+from app.core.models.mix.index.shard import Shard
+from app.core.models.mix.merging import Merged, merge
 from app.core.probes import probed_shards
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
+from app.core.threads import computing
 from app.db import jobs as queue
 from app.db.generations import end_generation, generation_in, recipe_of, stale_shards
 from app.db.releases import current_manifest
@@ -26,7 +29,7 @@ from app.db.tables import files, generations, jobs, releases, shards, state
 from app.services.planner import give_up
 from app.services.proof.numbers import name_combiner_file
 from app.services.work.attempt import Attempt, OvertakenError
-from app.services.work.uploads import describe, finishing_with_file
+from app.services.work.uploads import Upload, describe
 from app.serving.model_files import DamagedFileError
 
 RELEASES_KEPT = 50
@@ -37,8 +40,6 @@ class _Round:
     attempt: Attempt
     recipe: Recipe
     entries: Sequence[ShardEntry]
-    probes: Rows
-    probe_shards: Indices
     combiner_file: str
     # The current release, if it is of this generation and its files are whole.
     base: Manifest | None
@@ -54,12 +55,16 @@ class _Round:
             combiner=FileEntry(**described),
         ).model_copy(update=more)
 
+    def upload(self) -> Upload:
+        return Upload(self.attempt, self.combiner_file, self.attempt.job.revision, self.recipe)
+
 
 @dataclass(frozen=True)
 class _Release:
     manifest: Manifest
     weights: Weights
-    new_pieces: dict[str, Callable[[], Arrays]] = field(default_factory=dict)
+    upload: Upload
+    reuses_pieces: bool = False
 
 
 def publish(attempt: Attempt) -> None:
@@ -72,15 +77,12 @@ def publish(attempt: Attempt) -> None:
         _end_damaged_round(attempt, str(error))
         return
     manifest, names = release.manifest, [entry.file for entry in round_.entries]
-    with finishing_with_file(
-        attempt, manifest.combiner, release.weights, pieces=release.new_pieces
-    ) as db:
+    with release.upload.finishing(manifest.combiner, release.weights) as db:
         # A refresh may have replaced one of them meanwhile, and it was deleted as unused.
         if db.scalar(select(func.count()).where(among(files.c.name, names))) != len(names):
             raise OvertakenError
         # Only the current release's pieces are safe from the clean-up.
-        reuses_pieces = len(release.new_pieces) < len(manifest.pieces)
-        if reuses_pieces and _base(db, manifest.generation) != round_.base:
+        if release.reuses_pieces and _base(db, manifest.generation) != round_.base:
             raise OvertakenError
         _make_active(db, manifest)
         _make_current(db, manifest, round_.base)
@@ -93,13 +95,18 @@ def _read_round(attempt: Attempt) -> _Round:
         entries = _newest_sub_models(db, job.generation, base)
         if len(entries) < recipe.shards or stale_shards(db, job.generation, job.revision):
             raise OvertakenError
-        probed = [entries[shard] for shard in probed_shards(recipe)]
-        oldest = min(entry.revision for entry in probed)
+        return _Round(attempt, recipe, entries, name_combiner_file(db, job.generation), base)
+
+
+def _read_probes(round_: _Round) -> tuple[Rows, Indices]:
+    """And their shards. They go with their sub-models, whose loss the last write would notice."""
+    recipe = round_.recipe
+    probed = [round_.entries[shard] for shard in probed_shards(recipe)]
+    oldest = min(entry.revision for entry in probed)
+    with round_.attempt.deployment.database.snapshot() as db:
         page = read_probes(db, [entry.file for entry in probed], oldest, recipe.reads_events)
-        combiner_file = name_combiner_file(db, job.generation)
     probes = page.rows()
-    probe_shards = np.array(page.labels_of(probes.user_ids), np.int64)
-    return _Round(attempt, recipe, entries, probes, probe_shards, combiner_file, base)
+    return probes, np.array(page.labels_of(probes.user_ids), np.int64)
 
 
 def _base(db: Connection, generation: int) -> Manifest | None:
@@ -111,39 +118,51 @@ def _base(db: Connection, generation: int) -> Manifest | None:
 
 def _fit_ensemble(round_: _Round) -> _Release:
     attempt = round_.attempt
+    with attempt.stage("read"):
+        probes = _read_probes(round_)
     with attempt.stage("load"):
         attempt.loader.files.confirm_stored([entry.file for entry in round_.entries])
         ensemble = attempt.loader.ensemble(round_.entries, round_.recipe)
     with attempt.stage("combine"):
-        weights = fit_combiner(ensemble, round_.probes, round_.probe_shards, round_.recipe)
-    return _Release(round_.manifest(weights), weights)
+        weights = fit_combiner(ensemble, *probes, round_.recipe)
+    return _Release(round_.manifest(weights), weights, round_.upload())
 
 
 def _merge_index(round_: _Round) -> _Release:
-    attempt, loader, recipe = round_.attempt, round_.attempt.loader, round_.recipe
-    with attempt.stage("load"):
-        earlier, stored = _earlier(round_), {}
+    """A second thread reads the probes during the merge, and writes the pieces during the fit."""
+    attempt, recipe = round_.attempt, round_.recipe
+    cores = attempt.deployment.settings.concurrency
+    with computing(1) as beside:
+        reading = beside.submit(lambda: Sample.of(*_read_probes(round_), recipe))
+        with attempt.stage("load"):
+            earlier, sub_models = _load(round_)
+        with attempt.stage("combine"):
+            merged = Merged(sub_models, index := merge(sub_models, recipe, earlier, cores))
+        with attempt.stage("read"):
+            sample = reading.result()
+        own = round_.combiner_file[:STEM_LENGTH]
+        stems = [own] * len(index.digests)
         if earlier and round_.base:
-            numbered = enumerate(piece.digest for piece in earlier.index.pieces)
-            stored = dict(zip(numbered, round_.base.pieces, strict=True))
-        needed = round_.base.piece_files if round_.base and stored else ()
-        loader.files.confirm_stored([*(entry.file for entry in round_.entries), *needed])
-        sub_models = loader.shards(round_.entries, recipe)
-    with attempt.stage("combine"):
-        probes, cores = (
-            (round_.probes, round_.probe_shards),
-            attempt.deployment.settings.concurrency,
-        )
-        indexed = index_and_fit(sub_models, *probes, recipe, earlier, cores)
-    index, weights = indexed.index, model_file.tensors_of(indexed.root)
-    own = round_.combiner_file[:STEM_LENGTH]
-    stems = [stored.get((number, piece.digest), own) for number, piece in enumerate(index.pieces)]
-    manifest = round_.manifest(weights, format=FORMAT, pieces=stems)
-    loader.keep(manifest, Merged(sub_models, index))
-    new = [number for number, stem in enumerate(stems) if stem == own]
-    return _Release(
-        manifest, weights, {manifest.piece_file(n): partial(index.stored_piece, n) for n in new}
-    )
+            for number in compress(count(), map(eq, index.digests, earlier.index.digests)):
+                stems[number] = round_.base.pieces[number]
+        new = [number for number, stem in enumerate(stems) if stem == own]
+        upload = round_.upload()
+        pieces = {piece_file(own, number): partial(index.stored_piece, number) for number in new}
+        writing = beside.submit(upload.write_pieces, pieces)
+        with attempt.stage("combine"):
+            weights = model_file.tensors_of(fit_mixing(merged, sample, recipe, cores))
+        manifest = round_.manifest(weights, format=FORMAT, pieces=stems)
+        with attempt.stage("write"):
+            writing.result()
+    attempt.loader.keep(manifest, merged)
+    return _Release(manifest, weights, upload, reuses_pieces=len(new) < len(stems))
+
+
+def _load(round_: _Round) -> tuple[Merged | None, list[Shard]]:
+    earlier, loader = _earlier(round_), round_.attempt.loader
+    pieces = round_.base.piece_files if round_.base and earlier else ()
+    loader.files.confirm_stored([*(entry.file for entry in round_.entries), *pieces])
+    return earlier, loader.shards(round_.entries, round_.recipe)
 
 
 def _earlier(round_: _Round) -> Merged | None:

@@ -12,7 +12,7 @@ from app.db.rows import read_shard
 from app.db.state import read_state
 from app.db.tables import files, shards
 from app.services.work.attempt import Attempt, OvertakenError
-from app.services.work.uploads import describe, finishing_with_file
+from app.services.work.uploads import Upload, describe
 
 
 def retrain(attempt: Attempt) -> None:
@@ -27,7 +27,9 @@ def retrain(attempt: Attempt) -> None:
             page = read_shard(db, job.generation, job.shard, revision, recipe.reads_events)
         rows = page.rows()
     with attempt.stage("train"):
-        tensors = model_file.pack(train_sub_model(rows, recipe))
+        # In the background, each core has a shard of its own.
+        cores = attempt.deployment.settings.concurrency if job.queue == "erasures" else 1
+        tensors = model_file.pack(train_sub_model(rows, recipe, cores))
         probe_keys = page.labels_of(rows.user_ids[user] for user in probe_users(rows, recipe))
     with attempt.stage("write"):
         entry = ShardEntry(
@@ -37,7 +39,7 @@ def retrain(attempt: Attempt) -> None:
             items=len(rows.item_ids),
             interactions=rows.interactions,
         )
-    with finishing_with_file(attempt, entry, tensors, probe_keys) as db:
+    with Upload(attempt, entry.file, revision, recipe, probe_keys).finishing(entry, tensors) as db:
         # A refresh and an erasure may train the same shard at once. The later rows win.
         newer = select(files.c.name).where(
             files.c.name == shards.c.newest_file, files.c.revision > revision

@@ -9,6 +9,7 @@ from app.db.generations import holds_erased_data
 from app.db.releases import current_manifest, report_damage
 from app.db.sql import among
 from app.db.tables import files, jobs, probes, releases, shards, state
+from app.runtime.files import wait_for_each
 from app.services.deployment import Deployment
 
 _BEING_WRITTEN = select(files.c.name).join(
@@ -49,9 +50,9 @@ def delete_unregistered(deployment: Deployment) -> None:
         # its combiner's file.
         registered = {name[:STEM_LENGTH] for name in db.scalars(select(files.c.name))}
         pieces = _current_pieces(db)
-    for name in set(stored) - pieces:
-        if ".safetensors" in name and name[:STEM_LENGTH] not in registered:
-            deployment.models.delete(name)
+    others = (name for name in stored if name not in pieces and ".safetensors" in name)
+    unused = [name for name in others if name[:STEM_LENGTH] not in registered]
+    wait_for_each(deployment.models.delete, unused)
 
 
 def report_missing(deployment: Deployment) -> None:

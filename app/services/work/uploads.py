@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from types import MappingProxyType
 from typing import Any
 from uuid import uuid4
 
@@ -34,56 +33,64 @@ def describe(
     }
 
 
-@contextmanager
-def finishing_with_file(
-    attempt: Attempt,
-    entry: FileEntry,
-    tensors: Weights,
-    probe_keys: Collection[int] = (),
-    pieces: Mapping[str, Callable[[], Arrays]] = MappingProxyType({}),
-) -> Iterator[Connection]:
-    """Register the file, store it, and open the job's last write, which puts it to use.
+class Upload:
+    """A file that is registered, and so may be written. So may pieces that have its stem."""
 
-    The names of `pieces` have the file's stem, so that they are registered with it.
-    """
-    job, store = attempt.job, attempt.deployment.models
-    with attempt.stage("write"):
-        with attempt.fenced() as db:
+    def __init__(
+        self,
+        attempt: Attempt,
+        name: str,
+        revision: int,
+        recipe: Recipe,
+        probe_keys: Collection[int] = (),
+    ) -> None:
+        self._attempt, self._name, self._store = attempt, name, attempt.deployment.models
+        self._pieces: list[str] = []
+        job = attempt.job
+        with attempt.stage("write"), attempt.fenced() as db:
             db.execute(
                 files.insert().values(
-                    name=entry.file,
+                    name=name,
                     generation=job.generation,
                     shard=job.shard,
-                    revision=entry.revision,
+                    revision=revision,
                     job=job.id,
                     attempt=job.attempts,
-                    trainer_version=entry.trainer_version,
-                    entry=entry.model_dump(),
+                    trainer_version=recipe.trainer_version,
+                    # Not known before the file is whole, and not read before it is used.
+                    entry={},
                     created_at=Clock(),
                 )
             )
-            _refuse_erased_data(db, entry)
+            self._refuse_erased_data(db)
             if probe_keys:
                 # Through `users`, because one of them may have been erased since the read.
-                remaining = select(literal(entry.file), users.c.key).where(
-                    among(users.c.key, probe_keys)
-                )
+                remaining = select(literal(name), users.c.key).where(among(users.c.key, probe_keys))
                 db.execute(probes.insert().from_select(["file", "user_key"], remaining))
-        if pieces:
-            store.create_all((name, model_file.encode_arrays(pieces[name]())) for name in pieces)
-        store.create(entry.file, model_file.encode(tensors))
-    try:
-        with attempt.finishing() as db:
-            _refuse_erased_data(db, entry)
-            yield db
-    except (LeaseLostError, OvertakenError):
-        # After any other error the commit may have happened, so `delete_leftovers` decides.
-        for name in (*pieces, entry.file):
-            store.delete(name)
-        raise
 
+    def write_pieces(self, pieces: Mapping[str, Callable[[], Arrays]]) -> None:
+        self._pieces += pieces
+        self._store.create_all((name, model_file.encode_arrays(pieces[name]())) for name in pieces)
 
-def _refuse_erased_data(db: Connection, entry: FileEntry) -> None:
-    erased = holds_erased_data(read_state(db).floor)
-    if db.scalar(select(files.c.name).where(files.c.name == entry.file, erased)):
-        raise OvertakenError
+    @contextmanager
+    def finishing(self, entry: FileEntry, tensors: Weights) -> Iterator[Connection]:
+        """Store the file, and open the job's last write, which puts it to use."""
+        with self._attempt.stage("write"):
+            self._store.create(self._name, model_file.encode(tensors))
+        try:
+            with self._attempt.finishing() as db:
+                self._refuse_erased_data(db)
+                db.execute(
+                    files.update().filter_by(name=self._name).values(entry=entry.model_dump())
+                )
+                yield db
+        except (LeaseLostError, OvertakenError):
+            # After any other error the commit may have happened, so `delete_leftovers` decides.
+            for name in (*self._pieces, self._name):
+                self._store.delete(name)
+            raise
+
+    def _refuse_erased_data(self, db: Connection) -> None:
+        erased = holds_erased_data(read_state(db).floor)
+        if db.scalar(select(files.c.name).where(files.c.name == self._name, erased)):
+            raise OvertakenError

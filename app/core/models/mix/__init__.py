@@ -15,6 +15,7 @@ from app.core.models.svd import Svd
 from app.core.probes import probe_users
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
+from app.core.threads import computing
 
 PARTS: dict[str, Part] = {
     "taste": Taste(),
@@ -25,12 +26,14 @@ PARTS: dict[str, Part] = {
 
 
 class Mix:
-    def train(self, liked: Rows, recipe: Recipe) -> Weights:
+    def train(self, liked: Rows, recipe: Recipe, cores: int = 1) -> Weights:
         events = Timeline.of(liked, recipe)
         shard = Counted(events, events.held_out(probe_users(liked, recipe)))
         arrays = {"keys": liked.item_keys}
-        for part in PARTS.values():
-            arrays |= part.count(shard, recipe)
+        with computing(cores) as threads:
+            each = threads.map if cores > 1 else map
+            for counted in each(lambda part: part.count(shard, recipe), PARTS.values()):
+                arrays |= counted
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def held_out(self, liked: Rows, users: Indices, recipe: Recipe) -> NDArray[np.bool_]:

@@ -17,7 +17,7 @@ from app.core.models.mix.index.whole import NO_INDEX, TABLE, Index
 from app.core.models.mix.taste_pools import pools_of
 from app.core.recipe import Recipe
 from app.core.rows import Indices
-from app.core.threads import computing
+from app.core.threads import computing, one_thread
 
 # With more of the shards changed, comparing them costs more than it saves.
 MOST_CHANGED_SHARE = 0.1
@@ -40,6 +40,7 @@ def merge(
     shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None, cores: int = 1
 ) -> Index:
     """`earlier` is of the same recipe, and has the same objects for unchanged shards."""
+    one_thread()
     tables = _tables_of(shards)
     before, changes = _changes(shards, tables, earlier)
     facts = trend.facts_of(shards) | tables
@@ -60,7 +61,7 @@ def merge(
         )
         for fact, width in tables.items():
             segments.add(PairMerge(fact.removeprefix(TABLE), width, cut, numbering), both)
-        return Index(numbering, sums, segments.built(threads), *pooling.result(), facts)
+        return before.following(numbering, sums, *segments.built(threads), pooling.result(), facts)
 
 
 def _changes(

@@ -75,7 +75,7 @@ class Reader:
         moved = index.numbering.position_of if index.numbering.has_moved else NO_ITEMS
         cut = recipe.links_per_item, recipe.min_link_users
         self._tables = {
-            name: PairTable(index.stack(name).addresses, moved, _NO_OWN, NO_ITEMS, *cut)
+            name: PairTable(index.stacks[name].addresses, moved, _NO_OWN, NO_ITEMS, *cut)
             for name in index.tables
         }
 

@@ -1,6 +1,5 @@
 """The low-rank Gram matrix of `svd`, which carries dense data."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -109,13 +108,9 @@ class _Placed:
     """A pool, with its items' positions in one release."""
 
     def __init__(self, pool: Pool, index: Index) -> None:
-        self.pool, self._keys = pool, index.keys
+        self.pool, self.vectors = pool, Vectors.of(pool, index.keys)
         self.positions = index.numbering.positions(pool.slots)
         self.sought = self.positions[:ITEMS_SOUGHT]
-
-    @cached_property
-    def vectors(self) -> Vectors:
-        return Vectors.of(self.pool, self._keys)
 
     def rows_of(self, items: Indices) -> Indices:
         return _rows_of(self.vectors, items)

@@ -19,6 +19,10 @@ Number = TypeVar("Number", np.int64, np.uint64)
 FEW_KEYS = 4096
 
 
+class UnknownItemError(LookupError):
+    pass
+
+
 class Buckets(NamedTuple):
     """Keys are uniform, so their first bits nearly always tell the position."""
 
@@ -47,6 +51,12 @@ class Numbering:
 
     def slots(self, positions: Indices) -> Int32s:
         return self.slot_of.take(positions) if self.has_moved else positions.astype(np.int32)
+
+    def slots_of(self, keys: Keys) -> Int32s:
+        positions = self.find(keys)
+        if positions.min(initial=0) < 0:
+            raise UnknownItemError
+        return self.slots(positions)
 
     def following(self, keys: Keys) -> Self:
         """Of these keys, in which those that are here keep their slots."""

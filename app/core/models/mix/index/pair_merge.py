@@ -53,7 +53,7 @@ class PairMerge:
         sums = RowSums(len(both.keys), self.width)
         by_shard = [self._total(self._difference(*pair, both), sums) for pair in changes]
         items, change = by_shard[0] if len(by_shard) == 1 else self._total(by_shard, sums)
-        old = earlier.stack(self.name).exact(earlier.numbering.find(both.keys[items]))
+        old = earlier.stacks[self.name].exact(earlier.numbering.find(both.keys[items]))
         old = old._replace(targets=both.positions(old.targets))
         changed = Stack.of([change], self.width).exact(np.arange(len(items)))
         is_stale = _in_doubt(*old, *changed, self._cut.kept, self._cut.fewest_users)

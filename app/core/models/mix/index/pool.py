@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from app.core.arrays import Arrays, digest_piece
-from app.core.compiled import FloatGrid, StoredGrid, long_kernel, vector_helper
+from app.core.compiled import FloatGrid, Real, StoredGrid, long_kernel, vector_helper
 from app.core.events import Floats
 from app.core.hashing import Keys
 from app.core.models.mix.index.numbering import Buckets, Numbering
@@ -34,7 +34,7 @@ class Pool:
 
     @classmethod
     def read(cls, arrays: Arrays, numbering: Numbering, digest: bytes | None = None) -> Self:
-        slots = numbering.slots(numbering.find(arrays["keys"])).astype(np.int64)
+        slots = numbering.slots_of(arrays["keys"]).astype(np.int64)
         return cls(**arrays, slots=slots, digest=digest or digest_piece(arrays))
 
     def stored(self) -> Arrays:
@@ -70,11 +70,11 @@ class Pool:
 
     @cached_property
     def inverse_lengths(self) -> Floats:
-        return _inverse_roots(np.einsum("id,id->i", self.vectors, self.vectors))
+        return _inverse_lengths(self.vectors, np.ones_like(self.shrinkage))
 
     @cached_property
     def inverse_shrunk_lengths(self) -> Floats:
-        return _inverse_roots(np.einsum("id,id,d->i", self.vectors, self.vectors, self.shrinkage))
+        return _inverse_lengths(self.vectors, self.shrinkage)
 
     @cached_property
     def by_key(self) -> tuple[Buckets, Indices]:
@@ -108,6 +108,19 @@ def _dots(tastes: FloatGrid, vectors: StoredGrid, scores: FloatGrid) -> None:
                 _four_dots(taste, vectors, first, items - 1, own)
 
 
-def _inverse_roots(squares: Floats) -> Floats:
-    inverse: Floats = np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
+@vector_helper
+def _weighted_square(vector: Floats, weights: Floats) -> Real:
+    total = np.float32(0)
+    for dimension in range(min(len(vector), len(weights))):
+        total += vector[dimension] * vector[dimension] * weights[dimension]
+    return total
+
+
+@long_kernel
+def _inverse_lengths(vectors: StoredGrid, weights: Floats) -> Floats:
+    """0 for a vector of zeros."""
+    inverse = np.zeros(len(vectors), np.float32)
+    for row in range(len(vectors)):
+        square = _weighted_square(vectors[row], weights)
+        inverse[row] = 1 / np.sqrt(square) if square > 0 else 0
     return inverse

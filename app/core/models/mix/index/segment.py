@@ -53,11 +53,15 @@ class Segment:
     def read(
         cls, arrays: Arrays, digest: bytes, names: Collection[str], numbering: Numbering
     ) -> Self:
-        is_lone, tables = len(numbering.keys) <= ITEMS_OF_A_LONE_SEGMENT, {}
+        """Raises `UnknownItemError` if a pair leads to an item that `numbering` lacks."""
+        tables = {}
         for name in names:
             if table := table_in(arrays, name):
-                targets = table.targets if is_lone else numbering.find(table.targets)
-                tables[name] = table.with_targets(numbering.slots(targets))
+                if table.targets.dtype == arrays["keys"].dtype:
+                    slots = numbering.slots_of(table.targets)
+                else:
+                    slots = numbering.slots_of(arrays["keys"]).take(table.targets)
+                tables[name] = table.with_targets(slots)
         return cls(arrays["keys"], arrays["item_ids"], arrays["sums"], tables, digest)
 
     def stored(self, numbering: Numbering) -> Arrays:

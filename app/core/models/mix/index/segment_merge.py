@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from app.core.rows import Indices
 
 ENTRIES_AT_ONCE = 24_000_000
 ENTRIES_OF_A_SHARD = 80_000
+SHARES_OF_A_LONE_BATCH = 4
 
 
 class _Rows:
@@ -30,7 +33,7 @@ class _Rows:
         """Returns the items that changed."""
         (items, table), self.stale = self.merge.amended(changes, before, both)
         self.row_of[items] = len(before) + np.arange(len(items))
-        self.stack = before.stack(self.merge.name).then([table])
+        self.stack = before.stacks[self.merge.name].then([table])
         return np.concatenate([items, self.stale])
 
     def within(self, shards: Sequence[Shard], start: int, stop: int) -> Stack:
@@ -64,31 +67,38 @@ class SegmentMerge:
         if self._before is not NO_INDEX:
             self._is_changed[rows.amend(self._changes, self._before, both)] = True
 
-    def built(self, threads: Executor) -> list[Segment]:
+    def built(self, threads: Executor) -> tuple[int, dict[int, Segment]]:
+        """How many segments there are, and the changed ones."""
         keys, old = self._numbering.keys, self._before.segments
         starts = segment_starts(keys, segments_for(len(keys)))
-        segments: list[Segment | None] = [None] * (len(starts) - 1)
-        is_due = np.ones(len(segments), np.bool_)
-        if len(old) == len(segments):
-            segments[:] = old
+        is_due = np.ones(len(starts) - 1, np.bool_)
+        if is_laid_alike := len(old) == len(is_due):
             is_due = np.diff(starts) != np.diff(self._before.starts)
             is_due[starts.searchsorted(self._is_changed.nonzero()[0], "right") - 1] = True
         new_ids, (due,) = self._new_ids(), is_due.nonzero()
 
-        def build(numbers: Indices) -> None:
+        def stacks_for(numbers: Indices) -> list[tuple[_Rows, Stack]]:
             ends = starts[numbers[0]], starts[numbers[-1] + 1]
-            stacks = [(rows, rows.within(self._shards, *ends)) for rows in self._tables]
+            return [(rows, rows.within(self._shards, *ends)) for rows in self._tables]
+
+        def build(stacks: list[tuple[_Rows, Stack]], numbers: Indices) -> list[Segment]:
+            built = []
             for number in numbers.tolist():
                 span = slice(*starts[number : number + 2].tolist())
                 gathered = {r.merge.name: stack.exact(r.row_of[span]) for r, stack in stacks}
-                ids = self._encoded_ids(span, segments[number], new_ids)
-                segments[number] = Segment.built(span, ids, self._sums, gathered, self._numbering)
+                ids = self._encoded_ids(span, old[number] if is_laid_alike else None, new_ids)
+                built.append(Segment.built(span, ids, self._sums, gathered, self._numbering))
+            return built
 
         # A few segments at a time, which bounds the memory. Each batch opens every shard.
         most = min(ENTRIES_OF_A_SHARD * len(self._shards), ENTRIES_AT_ONCE)
-        batches = blocks(self._loads(starts)[due], most)
-        list(threads.map(build, [due[first:stop] for first, stop in batches]))
-        return list(filter(None, segments))
+        batches = [due[first:stop] for first, stop in blocks(self._loads(starts)[due], most)]
+        if len(batches) == 1:
+            shares = np.array_split(due, SHARES_OF_A_LONE_BATCH)
+            built = threads.map(partial(build, stacks_for(due)), shares)
+        else:
+            built = threads.map(lambda numbers: build(stacks_for(numbers), numbers), batches)
+        return len(is_due), dict(zip(due.tolist(), chain.from_iterable(built), strict=True))
 
     def _loads(self, starts: Indices) -> Array:
         """For each segment, about how many of the shards' entries must be read."""

@@ -3,7 +3,8 @@
 numba takes no list of arrays of mixed types, so the loop is given their addresses.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -49,8 +50,7 @@ class Stack:
         # They keep the addresses valid.
         self._tables = tables
         self._starts, self._width = starts, width
-        layouts = b"".join([_NO_LAYOUT if table is None else table.layout for table in tables])
-        self._layouts = np.frombuffer(layouts, np.int64).reshape(-1, LAYOUT.size // 8).copy()
+        self._layouts = _layouts_of(tables)
 
     @classmethod
     def of(cls, tables: Sequence[Table], width: int) -> Self:
@@ -67,6 +67,15 @@ class Stack:
         both._layouts = np.concatenate([self._layouts, both._layouts])
         return both
 
+    def replacing(self, tables: Mapping[int, Table | None], starts: Indices) -> Self:
+        """With other tables at these numbers, at a cost that follows them."""
+        changed, listed = copy(self), [*self._tables]
+        for number, table in tables.items():
+            listed[number] = table
+        changed._tables, changed._starts, changed._layouts = listed, starts, self._layouts.copy()
+        changed._layouts[[*tables]] = _layouts_of(tables.values())
+        return changed
+
     def exact(self, rows: Indices) -> Block:
         """Row -1 is empty."""
         return Block(*_exact(self.addresses, rows))
@@ -74,6 +83,11 @@ class Stack:
     @property
     def addresses(self) -> Addresses:
         return Addresses(self._layouts, self._starts, self._width)
+
+
+def _layouts_of(tables: Iterable[Table | None]) -> IndexGrid:
+    layouts = b"".join([_NO_LAYOUT if table is None else table.layout for table in tables])
+    return np.frombuffer(layouts, np.int64).reshape(-1, LAYOUT.size // 8).copy()
 
 
 @intrinsic

@@ -1,27 +1,27 @@
 """A release's segments and pools together. The combiner's file lists them by their digests."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, repeat
-from typing import Self
+from itertools import chain, compress, count, repeat
+from operator import ne
 
 import numpy as np
 
 from app.core.arrays import Array, Arrays
 from app.core.hashing import NO_KEYS, Keys, keys_of
-from app.core.models.mix.index.numbering import Numbering
+from app.core.models.mix.index.numbering import Numbering, UnknownItemError
 from app.core.models.mix.index.pool import Pool
 from app.core.models.mix.index.segment import Segment, segment_starts
 from app.core.models.mix.index.stack import Stack
 from app.core.rows import Indices
 
 DIGEST_BYTES = 32
-# A dict finds an id sooner than its key does, but each release makes its own.
+# A dict finds an id sooner than its key does, but is made anew when an item comes or goes.
 MOST_ITEMS_BY_ID = 16_384
 # A fact whose name starts so stands for a table, and gives its number of sums.
 TABLE = "table_"
-# Segments beyond this are fetched twice, for their keys and then for their rows.
+# Of the segments that name new items, those beyond this are fetched twice.
 BYTES_HELD_WHILE_READING = 128 * 2**20
 
 # A piece's number and digest -> its arrays.
@@ -41,14 +41,23 @@ class Index:
     pools: Sequence[Pool]
     group_pools: Sequence[Pool]
     facts: dict[str, int]
+    # Of the segments and then of the pools.
+    digests: Sequence[bytes]
+    # The position at which each segment starts, and the end of the last.
+    starts: Indices
+    # Each table's rows by position. Their targets are slots.
+    stacks: Mapping[str, Stack]
+    # Of the items in order, and the other way round. A large catalogue has neither.
+    listed_ids: Sequence[str]
+    position_of: Mapping[str, int]
 
     @classmethod
-    def read(cls, root: Arrays, fetch: Fetch, previous: "Index", *, serving: bool) -> Self:
+    def read(cls, root: Arrays, fetch: Fetch, previous: "Index", *, serving: bool) -> "Index":
         """`previous` lends the pieces that have not changed."""
         digests = piece_digests(root)
         facts = {name[5:]: int(root[name][0]) for name in sorted(root) if name.startswith("fact_")}
         segments, served = map(int, root["layout"].cumsum())
-        numbering, loaded = _read_segments(digests[:segments], _tables(facts), fetch, previous)
+        numbering, changed = _read_segments(digests[:segments], _tables(facts), fetch, previous)
         held = {pool.digest: pool for pool in (*previous.pools, *previous.group_pools)}
         pools = [
             held.get(digest) or Pool.read(fetch(number, digest), numbering, digest)
@@ -56,12 +65,44 @@ class Index:
                 digests[segments : served if serving else None], segments
             )
         ]
-        sums = np.concatenate([segment.sums for segment in loaded], axis=1)
+        sums = _spliced(previous, previous.sums, {n: s.sums for n, s in changed.items()}, segments)
         served -= segments
-        return cls(numbering, sums, loaded, pools[:served], pools[served:], facts)
+        return previous.following(
+            numbering, sums, segments, changed, (pools[:served], pools[served:]), facts
+        )
+
+    def following(
+        self,
+        numbering: Numbering,
+        sums: Indices,
+        segment_count: int,
+        changed: Mapping[int, Segment],
+        all_pools: tuple[Sequence[Pool], Sequence[Pool]],
+        facts: dict[str, int],
+    ) -> "Index":
+        """The next release, at a cost that follows the changed segments."""
+        is_laid_alike = segment_count == len(self.segments)
+        segments = [*self.segments] if is_laid_alike else [changed[0]] * segment_count
+        digests = [*self.digests[:segment_count]] if is_laid_alike else [b""] * segment_count
+        for number, segment in changed.items():
+            segments[number], digests[number] = segment, segment.digest
+        digests += [pool.digest for pool in chain(*all_pools)]
+        starts, stacks = segment_starts(numbering.keys, segment_count), {}
+        for name, width in _tables(facts).items():
+            if is_laid_alike and self.tables.get(name) == width:
+                tables = {number: segment.tables.get(name) for number, segment in changed.items()}
+                stacks[name] = self.stacks[name].replacing(tables, starts)
+            else:
+                stacks[name] = Stack([each.tables.get(name) for each in segments], starts, width)
+        by_id = self.listed_ids, self.position_of
+        if numbering is not self.numbering:
+            is_small = len(numbering.keys) <= MOST_ITEMS_BY_ID
+            ids = [*chain.from_iterable(segment.ids for segment in segments)] if is_small else []
+            by_id = ids, dict(zip(ids, count()))
+        return Index(numbering, sums, segments, *all_pools, facts, digests, starts, stacks, *by_id)
 
     def root(self) -> dict[str, Array]:
-        digests = np.frombuffer(b"".join(piece.digest for piece in self.pieces), np.uint8)
+        digests = np.frombuffer(b"".join(self.digests), np.uint8)
         return {
             "piece_digests": digests.reshape(-1, DIGEST_BYTES).copy(),
             "layout": np.array([len(self.segments), len(self.pools)]),
@@ -94,44 +135,23 @@ class Index:
         return len(self.keys)
 
     def locate(self, item_ids: Iterable[str]) -> Indices:
-        if len(self) <= MOST_ITEMS_BY_ID:
-            return np.fromiter(map(self._position_of.get, item_ids, repeat(-1)), np.int64)
+        if self.listed_ids:
+            return np.fromiter(map(self.position_of.get, item_ids, repeat(-1)), np.int64)
         return self.numbering.find(keys_of(item_ids))
 
     def ids(self, positions: Indices) -> list[str]:
-        if len(self) <= MOST_ITEMS_BY_ID:
-            return list(map(self._ids.__getitem__, positions.tolist()))
+        if self.listed_ids:
+            return list(map(self.listed_ids.__getitem__, positions.tolist()))
         return [self.segments[number].ids[item] for number, item in self._places(positions)]
-
-    def stack(self, name: str) -> Stack:
-        """A table's rows by position. Their targets are slots."""
-        return self._stacks[name]
-
-    @cached_property
-    def _stacks(self) -> dict[str, Stack]:
-        return {
-            name: Stack([segment.tables.get(name) for segment in self.segments], self.starts, width)
-            for name, width in self.tables.items()
-        }
-
-    @cached_property
-    def starts(self) -> Indices:
-        return segment_starts(self.keys, len(self.segments))
-
-    @cached_property
-    def _ids(self) -> list[str]:
-        return list(chain.from_iterable(segment.ids for segment in self.segments))
-
-    @cached_property
-    def _position_of(self) -> dict[str, int]:
-        return dict(zip(self._ids, count()))
 
     def _places(self, positions: Indices) -> Iterable[tuple[int, int]]:
         numbers = self.starts.searchsorted(positions, "right") - 1
         return zip(numbers.tolist(), (positions - self.starts[numbers]).tolist(), strict=True)
 
 
-NO_INDEX = Index(Numbering(NO_KEYS), np.zeros((1, 0), np.int64), [], [], [], {})
+NO_INDEX = Index(
+    Numbering(NO_KEYS), np.zeros((1, 0), np.int64), [], [], [], {}, [], np.zeros(1, int), {}, [], {}
+)
 
 
 def piece_digests(root: Arrays) -> list[bytes]:
@@ -144,22 +164,35 @@ def _tables(facts: dict[str, int]) -> dict[str, int]:
 
 
 def _read_segments(
-    digests: list[bytes], tables: Iterable[str], fetch: Fetch, previous: Index
-) -> tuple[Numbering, list[Segment]]:
-    """Rows can be given their slots only once every item's key is known."""
-    held = {segment.digest: segment for segment in previous.segments}
-    keys, fetched, room = [], {}, BYTES_HELD_WHILE_READING
-    for number, digest in enumerate(digests):
-        if digest in held:
-            keys.append(held[digest].keys)
-            continue
-        arrays = fetch(number, digest)
-        keys.append(arrays["keys"])
-        if (room := room - sum(array.nbytes for array in arrays.values())) > 0:
-            fetched[number] = arrays
-    numbering, names = previous.numbering.following(np.concatenate(keys)), list(tables)
-    return numbering, [
-        held.get(digest)
-        or Segment.read(fetched.pop(number, {}) or fetch(number, digest), digest, names, numbering)
-        for number, digest in enumerate(digests)
-    ]
+    digests: list[bytes], tables: Collection[str], fetch: Fetch, previous: Index
+) -> tuple[Numbering, dict[int, Segment]]:
+    """Those that `previous` lacks. One that names a new item waits until every key is known."""
+    held = previous.digests[: len(previous.segments)]
+    if len(held) != len(digests):
+        held = [b""] * len(digests)
+    keys, read, waiting, room = {}, {}, {}, BYTES_HELD_WHILE_READING
+    for number in compress(count(), map(ne, digests, held)):
+        arrays = fetch(number, digests[number])
+        keys[number] = arrays["keys"]
+        try:
+            read[number] = Segment.read(arrays, digests[number], tables, previous.numbering)
+        except UnknownItemError:
+            room -= sum(array.nbytes for array in arrays.values())
+            waiting[number] = arrays if room > 0 else None
+    numbering = previous.numbering.following(_spliced(previous, previous.keys, keys, len(digests)))
+    while waiting:
+        number, kept = waiting.popitem()
+        arrays = kept or fetch(number, digests[number])
+        read[number] = Segment.read(arrays, digests[number], tables, numbering)
+    return numbering, dict(sorted(read.items()))
+
+
+def _spliced(previous: Index, by_item: Array, changed: Mapping[int, Array], segments: int) -> Array:
+    """An array of `previous`, in which these ascending segments' items have other entries."""
+    if len(changed) == segments:
+        return np.concatenate([*changed.values()], axis=-1)
+    parts, starts, done = [], previous.starts, 0
+    for number, own in changed.items():
+        parts += [by_item[..., starts[done] : starts[number]], own]
+        done = number + 1
+    return np.concatenate([*parts, by_item[..., starts[done] :]], axis=-1)

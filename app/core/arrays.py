@@ -13,6 +13,7 @@ Arrays = Mapping[str, Array]
 
 # In a sub-model's file, before the names of the model's own arrays.
 WEIGHT_PREFIX = "weights."
+MOST_JOINED_BYTES = 2**19
 
 
 def encode_ids(ids: Iterable[str]) -> Array:
@@ -25,16 +26,27 @@ def decode_ids(encoded: Array) -> tuple[str, ...]:
 
 def digest_arrays(arrays: Arrays) -> bytes:
     """Not of the file's bytes, which another safetensors may lay out otherwise."""
-    return _digest(arrays, sha256())
+    return _digest(_hashed_parts(arrays), sha256())
 
 
 def digest_piece(arrays: Arrays) -> bytes:
     """An index's pieces are most of the bytes that an erasure hashes, and BLAKE3 is faster."""
-    return _digest(arrays, blake3())
+    parts = _hashed_parts(arrays)
+    # It hashes many blocks at once only within one call.
+    return _digest(
+        [b"".join(parts)] if sum(map(len, parts)) < MOST_JOINED_BYTES else parts, blake3()
+    )
 
 
-def _digest(arrays: Arrays, digest: Any) -> bytes:
+def _hashed_parts(arrays: Arrays) -> list[bytes | memoryview]:
+    parts: list[bytes | memoryview] = []
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name} torch.{array.dtype.type.__name__} {list(array.shape)}\n".encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        parts.append(f"{name} torch.{array.dtype.type.__name__} {list(array.shape)}\n".encode())
+        parts.append(array.ravel().view(np.uint8).data)
+    return parts
+
+
+def _digest(parts: Iterable[bytes | memoryview], digest: Any) -> bytes:
+    for part in parts:
+        digest.update(part)
     return bytes(digest.digest())

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 
 import structlog
 
@@ -22,6 +23,23 @@ class Periodic:
 
     def start(self) -> None:
         self._thread.start()
+
+    def start_with(self, first: Callable[[], None]) -> None:
+        """Waits until its thread has run `first`. What that raises is raised here, and ends it."""
+        outcome: Future[None] = Future()
+
+        def run() -> None:
+            try:
+                first()
+            except BaseException as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(None)
+                self._repeat()
+
+        self._thread = threading.Thread(target=run, name=self._thread.name, daemon=True)
+        self.start()
+        outcome.result()
 
     def wake(self) -> None:
         self._woken.set()

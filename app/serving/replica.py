@@ -87,20 +87,20 @@ class Replica:
         self._awaits_first_release = False
         self._follower = Periodic("follow releases", self.follow, IDLE_POLL_SECONDS)
         self._poller = Periodic("watch state", self.poll, IDLE_POLL_SECONDS)
-        self._threads = (
-            self._follower,
+        self._watchers = (
             self._poller,
             Periodic("renew lease", self.renew, lease_seconds / 4),
             Periodic("check ledger", replay_ledger, 1),
         )
 
     def start(self) -> None:
-        self.sync()
-        for thread in self._threads:
+        # malloc reuses memory for the thread that first had it, so one thread loads every release.
+        self._follower.start_with(self.sync)
+        for thread in self._watchers:
             thread.start()
 
     def stop(self) -> None:
-        for thread in self._threads:
+        for thread in (self._follower, *self._watchers):
             thread.stop(timeout=2)
         self._served = None
         with suppress(SQLAlchemyError), self._database.heartbeat() as db:

@@ -7,11 +7,22 @@ same on any number of cores.
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from functools import partial, reduce
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from app.core.events import Floats
+from app.core.models.mix.strips import (
+    Dense,
+    Sparse,
+    Strip,
+    add_rows,
+    form_for,
+    large_zeros,
+    squared_lengths,
+)
 from app.core.models.pooling import POWER_ITERATIONS, eigenrotation
 
 MOST_BLOCKS = 4
@@ -19,75 +30,100 @@ MOST_BLOCKS = 4
 FEWEST_CELLS_A_BLOCK = 200_000
 # As a share of the strongest direction's power. Below it lies rounding.
 WEAKEST_WHITENED = 1e-6
-_ALIGNMENT = 64
 
 
-def large_zeros(rows: int, columns: int) -> Tensor:
-    """Aligned as torch would, but made by numpy, whose huge pages cost far less to touch."""
-    cells = np.zeros(rows * columns + _ALIGNMENT, np.float32)
-    first = -cells.ctypes.data % _ALIGNMENT // cells.itemsize
-    return torch.from_numpy(cells[first : first + rows * columns].reshape(rows, columns))
+def leading_eigenpairs(
+    strips: Sequence[Strip],
+    scale: Floats,
+    weights: Tensor | None,
+    searched: int,
+    dimensions: int,
+    seed: int,
+    threads: Executor,
+) -> tuple[Tensor, Tensor]:
+    """Of F Fᵀ, as in `pooling`, sought in the first rows. The vectors end with a row of zeros.
+
+    F has a row for each of `scale`, and is multiplied by it and by its columns' `weights`. With no
+    weights, F Fᵀ loses its diagonal.
+    """
+    directions = _leading_directions(strips, scale[:searched], weights, seed, dimensions, threads)
+    directions = directions if weights is None else weights * directions
+    factor, squares = large_zeros(len(scale), directions.shape[1]), np.zeros_like(scale)
+    parts = directions.split([strip.vectors.shape[1] for strip in strips])
+
+    def project(span: slice) -> tuple[Tensor, Tensor]:
+        block = factor[span]
+        for strip, part in zip(strips, parts, strict=True):
+            own, rows = strip.within(span.start, span.stop)
+            add_rows((own @ part).numpy(), rows, scale[span], block.numpy(), 0)
+            if weights is None:
+                squares[span][rows] += squared_lengths(own).numpy()[:, 0]
+        gram = block.T @ block
+        if weights is not None:
+            return gram, torch.zeros_like(gram)
+        diagonal = torch.from_numpy(squares[span] * scale[span] ** 2)
+        return gram, block.T @ (diagonal[:, None] * block)
+
+    spans = _spans(*factor.shape)
+    power, rotation = eigenrotation(*_totals(threads, project, spans))
+    vectors = large_zeros(len(factor) + 1, len(power))
+    list(threads.map(lambda span: torch.mm(factor[span], rotation, out=vectors[span]), spans))
+    return power, vectors
 
 
-def leading_directions(
-    rows: Tensor, seed: int, dimensions: int, has_diagonal: bool, threads: Executor
+def _leading_directions(
+    strips: Sequence[Strip],
+    scale: Floats,
+    weights: Tensor | None,
+    seed: int,
+    dimensions: int,
+    threads: Executor,
 ) -> Tensor:
-    """As in `pooling`, but it whitens the basis, in a third of the time of a QR."""
-    blocks = [_Block(block, has_diagonal) for block in _blocks(rows)]
+    """It whitens the basis, in a third of the time of a QR."""
+    shape = len(scale), sum(strip.vectors.shape[1] for strip in strips)
+    form, spans = form_for(strips, len(scale)), _spans(*shape)
+    rows = threads.map(lambda span: form(strips, span.start, scale[span]), spans)
+    blocks = [_Block(own, weights) for own in rows]
     generator = torch.Generator().manual_seed(seed)
-    directions = torch.randn(rows.shape[1], min(dimensions, *rows.shape), generator=generator)
+    directions = torch.randn(shape[1], min(dimensions, *shape), generator=generator)
     whitening = None
     for _ in range(1 + POWER_ITERATIONS):
         step = partial(_Block.step, directions=directions, whitening=whitening)
         gram, directions = _totals(threads, step, blocks)
         power, rotation = torch.linalg.eigh(gram.double())
-        floor = max(float(power[-1]) * WEAKEST_WHITENED, torch.finfo(rows.dtype).tiny)
+        floor = max(float(power[-1]) * WEAKEST_WHITENED, torch.finfo(gram.dtype).tiny)
         whitening = (rotation * power.clamp(min=floor).rsqrt()).float()
         directions = directions @ whitening
     orthonormal: Tensor = torch.linalg.qr(directions).Q
     return orthonormal
 
 
-def eigenpairs(factor: Tensor, diagonal: Tensor | None, threads: Executor) -> tuple[Tensor, Tensor]:
-    """As in `pooling`. The vectors are followed by a row of zeros."""
-    blocks = _blocks(factor)
-    heights = [len(block) for block in blocks]
-    weights = [None] * len(blocks) if diagonal is None else diagonal.split(heights)
-
-    def grams(number: int) -> tuple[Tensor, Tensor]:
-        block, weight = blocks[number], weights[number]
-        gram = block.T @ block
-        return gram, torch.zeros_like(gram) if weight is None else block.T @ (weight * block)
-
-    power, rotation = eigenrotation(*_totals(threads, grams, range(len(blocks))))
-    vectors = large_zeros(len(factor) + 1, len(power))
-    places = vectors[:-1].split(heights)
-    list(threads.map(lambda block, out: torch.mm(block, rotation, out=out), blocks, places))
-    return power, vectors
-
-
 class _Block:
     """Some rows of F, and theirs of a basis that turns to the leading eigenvectors of F Fᵀ."""
 
-    def __init__(self, rows: Tensor, has_diagonal: bool) -> None:
-        self._rows, self._has_diagonal = rows, has_diagonal
+    def __init__(self, rows: Dense | Sparse, weights: Tensor | None) -> None:
+        self._rows, self._weights = rows, weights
         self._basis = self._diagonal = torch.zeros(0)
 
     def step(self, directions: Tensor, whitening: Tensor | None) -> tuple[Tensor, Tensor]:
         """Its shares of the new basis's Gram matrix, and of Fᵀ times that basis."""
-        basis = self._rows @ directions
-        if self._has_diagonal and whitening is None:
-            self._diagonal = torch.linalg.vector_norm(self._rows, dim=1, keepdim=True).square()
-        elif self._has_diagonal and whitening is not None:
+        if self._weights is not None:
+            basis = self._rows.times(self._weights * directions)
+            return basis.T @ basis, self._weights * self._rows.transposed_times(basis)
+        basis = self._rows.times(directions)
+        if whitening is None:
+            self._diagonal = self._rows.squared_lengths()
+        else:
             basis.addmm_(self._basis.mul_(self._diagonal), whitening, alpha=-1)
         self._basis = basis
-        return basis.T @ basis, self._rows.T @ basis
+        return basis.T @ basis, self._rows.transposed_times(basis)
 
 
-def _blocks(matrix: Tensor) -> Sequence[Tensor]:
-    wanted = min(max(matrix.numel() // FEWEST_CELLS_A_BLOCK, 1), MOST_BLOCKS)
+def _spans(rows: int, columns: int) -> list[slice]:
+    wanted = min(max(rows * columns // FEWEST_CELLS_A_BLOCK, 1), MOST_BLOCKS)
     # A power of two shares out evenly among most numbers of cores.
-    return matrix.tensor_split(2 ** (wanted.bit_length() - 1))
+    count = 2 ** (wanted.bit_length() - 1)
+    return [slice(*ends) for ends in pairwise(rows * n // count for n in range(count + 1))]
 
 
 def _totals(

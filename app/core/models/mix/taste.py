@@ -15,7 +15,8 @@ from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Batch, Counted, Feature, Histories, Situation, recency
 from app.core.models.mix.reader import Reader
 from app.core.models.mix.retrieval import Listed, Retrieval, add, add_scaled
-from app.core.models.mix.taste_pools import NO_POOL, add_times
+from app.core.models.mix.strips import add_times
+from app.core.models.mix.taste_pools import NO_POOL
 from app.core.models.svd import RANK_IN_ALL, Svd
 from app.core.profile import NO_ITEMS, Profile
 from app.core.recipe import Recipe

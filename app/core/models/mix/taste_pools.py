@@ -5,21 +5,20 @@ Taste is approximate, so a changed group is pooled again from all its shards, in
 
 from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from app.core.arrays import Arrays
-from app.core.compiled import FloatGrid, StoredGrid, long_kernel, vector_helper
 from app.core.events import Floats
 from app.core.groups import groups_of
 from app.core.hashing import NO_KEYS, Keys
 from app.core.models.mix.index.numbering import Numbering, distinct
 from app.core.models.mix.index.pool import Pool
 from app.core.models.mix.index.shard import Shard
-from app.core.models.mix.tall import eigenpairs, large_zeros, leading_directions
+from app.core.models.mix.strips import Strip
+from app.core.models.mix.tall import leading_eigenpairs
 from app.core.models.pooling import DIMENSIONS, ITEM_DAMPING, MIN_SEARCHED_ITEMS, SEARCHED_CELLS
 from app.core.recipe import Recipe
 from app.core.rows import Indices
@@ -77,7 +76,7 @@ def pools_of(
     if covered < SHARED_ROWS * len(live) * counts.sum():
         return pools, []
     factors = [_Factor(pool.keys, pool.counts, pool.vectors[:-1]) for pool in live]
-    weights = torch.from_numpy(np.concatenate([pool.power for pool in live])).sqrt()
+    weights = torch.from_numpy(np.concatenate([pool.power for pool in live])).sqrt()[:, None]
     dimensions = max(len(pool.power) for pool in live)
     return [Pool.read(_pooled(factors, weights, dimensions, recipe, threads), numbering)], pools
 
@@ -109,7 +108,6 @@ def _pooled(
 
     Factors that are pools have a weight for each column, and have lost their diagonal already.
     """
-    has_diagonal = weights is None
     every = Numbering(distinct(np.concatenate([factor.keys for factor in factors])))
     placed = [every.find(factor.keys) for factor in factors]
     counts = np.bincount(np.concatenate(placed), np.concatenate([f.counts for f in factors]))
@@ -119,54 +117,18 @@ def _pooled(
     row_of[chosen] = np.arange(len(chosen))
     counts = counts[chosen].astype(np.int64)
     scale = ((counts + 1.0) ** -ITEM_DAMPING).astype(np.float32)
-    rows_of = [row_of.take(items) for items in placed]
+    strips = [
+        Strip(f.vectors, row_of.take(items)) for f, items in zip(factors, placed, strict=True)
+    ]
 
-    widths = [factor.vectors.shape[1] for factor in factors]
-    head = large_zeros(_items_searched(counts, sum(widths), dimensions), sum(widths))
-    for factor, rows, column in zip(factors, rows_of, accumulate(widths, initial=0), strict=False):
-        _add_rows(factor.vectors, rows, scale, head.numpy(), column)
-    if weights is not None:
-        head *= weights
-    directions = leading_directions(head, recipe.seed, dimensions, has_diagonal, threads)
-    del head
-    if weights is not None:
-        directions *= weights[:, None]
-
-    def project(factor: _Factor, rows: Indices, part: torch.Tensor) -> tuple[Floats, ...]:
-        (kept,) = (rows < len(chosen)).nonzero()
-        # A copy, since BLAS may round differently on another alignment.
-        own = torch.empty(len(kept), len(part))
-        factor.vectors.take(kept, axis=0, out=own.numpy(), mode="clip")
-        lengths = torch.linalg.vector_norm(own, dim=1).numpy() if has_diagonal else np.zeros(1, "f")
-        return (own @ part).numpy(), lengths
-
-    projected, diagonal = large_zeros(len(chosen), directions.shape[1]), torch.zeros(len(chosen), 1)
-    shares = threads.map(project, factors, rows_of, directions.split(widths))
-    for rows, (share, lengths) in zip(rows_of, shares, strict=True):
-        kept = rows[rows < len(chosen)]
-        _add_rows(share, kept, scale, projected.numpy(), 0)
-        diagonal.numpy()[kept, 0] += np.square(lengths * scale[kept])
-    power, vectors = eigenpairs(projected, diagonal if has_diagonal else None, threads)
+    searched = _items_searched(counts, sum(f.vectors.shape[1] for f in factors), dimensions)
+    power, vectors = leading_eigenpairs(
+        strips, scale, weights, searched, dimensions, recipe.seed, threads
+    )
     # A vector of an item that too few people have would tell of their other items.
     vectors.numpy()[:-1] *= ((counts >= recipe.min_link_users) / scale)[:, None]
     arrays = {"counts": counts, "vectors": vectors.numpy(), "power": power.numpy()}
     return {"keys": every.keys[chosen], **arrays}
-
-
-@vector_helper
-def add_times(total: Floats, weight: float, vector: Floats) -> None:
-    for at in range(min(len(total), len(vector))):
-        total[at] += weight * vector[at]
-
-
-@long_kernel
-def _add_rows(
-    vectors: StoredGrid, rows: Indices, scale: Floats, to: FloatGrid, column: int
-) -> None:
-    """Scaled, and from this column on. Rows that `to` lacks are left out."""
-    for own, row in enumerate(rows):
-        if row < len(to):
-            add_times(to[row][column:], scale[row], vectors[own])
 
 
 def _items_searched(counts: Indices, width: int, dimensions: int) -> int:

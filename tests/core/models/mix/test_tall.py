@@ -1,38 +1,49 @@
+import numpy as np
 import pytest
 import torch
 
-from app.core.models.mix import tall
+from app.core.models.mix import strips, tall
+from app.core.models.mix.strips import Dense, Sparse, Strip, form_for
 from app.core.threads import computing, one_thread
 
-RANK = 8
+RANK, HEIGHT, WIDTH = 8, 503, 40
 
 
-def pooled(rows, has_diagonal, cores):
-    diagonal = rows.square().sum(dim=1, keepdim=True) if has_diagonal else None
-    with computing(cores) as threads:
-        directions = tall.leading_directions(rows, 0, RANK, has_diagonal, threads)
-        return tall.eigenpairs(rows @ directions, diagonal, threads)
-
-
-@pytest.fixture
-def rows(monkeypatch):
-    """Near a low rank, and cut into blocks of unequal heights."""
+@pytest.fixture(params=[Dense, Sparse])
+def matrix(request, monkeypatch):
+    """Near a low rank, in two strips whose rows are shuffled, and in blocks of unequal heights."""
     one_thread()
     monkeypatch.setattr(tall, "FEWEST_CELLS_A_BLOCK", 1_000)
-    torch.manual_seed(0)
-    return torch.randn(503, RANK) @ torch.randn(RANK, 40) + 0.1 * torch.randn(503, 40)
+    monkeypatch.setattr(strips, "MOST_FILLED_SHARE", int(request.param is Sparse))
+    rng = np.random.default_rng(0)
+    cells, halves = np.zeros((HEIGHT, WIDTH), np.float32), []
+    for columns in np.split(cells, 2, axis=1):
+        rows = rng.permutation(HEIGHT)[:300]
+        own = rng.normal(size=(300, RANK // 2)) @ rng.normal(size=(RANK // 2, WIDTH // 2))
+        columns[rows] = own + 0.1 * rng.normal(size=own.shape)
+        halves.append(Strip(columns[rows], rows))
+    assert form_for(halves, HEIGHT) is request.param
+    scale = rng.uniform(0.5, 1, HEIGHT).astype(np.float32)
+    return halves, scale, torch.from_numpy(cells * scale[:, None])
 
 
-@pytest.mark.parametrize("has_diagonal", [False, True])
-def test_blocks_find_the_leading_eigenpairs(rows, has_diagonal):
+def pooled(matrix, weights, cores, searched=HEIGHT):
+    with computing(cores) as threads:
+        return tall.leading_eigenpairs(*matrix[:2], weights, searched, RANK, 0, threads)
+
+
+@pytest.mark.parametrize("searched", [HEIGHT, 400])
+@pytest.mark.parametrize("weights", [None, torch.linspace(0.5, 2, WIDTH)[:, None]])
+def test_blocks_find_the_leading_eigenpairs(matrix, weights, searched):
+    rows = matrix[2] if weights is None else matrix[2] * weights.T
     gram = (rows @ rows.T).double()
-    exact_power, exact = torch.linalg.eigh(gram - has_diagonal * gram.diag().diag())
-    power, vectors = pooled(rows, has_diagonal, cores=2)
-    torch.testing.assert_close(power, exact_power.flip(0)[:RANK].float(), rtol=3e-3, atol=0)
+    exact_power, exact = torch.linalg.eigh(gram - (weights is None) * gram.diag().diag())
+    power, vectors = pooled(matrix, weights, 2, searched)
+    torch.testing.assert_close(power, exact_power.flip(0)[:RANK].float(), rtol=5e-3, atol=0)
     assert (vectors[:-1] * exact.flip(1)[:, :RANK]).sum(dim=0).abs().min() > 0.995
     assert not vectors[-1].any()
 
 
-def test_the_bits_do_not_depend_on_the_cores(rows):
-    for alone, shared in zip(pooled(rows, True, 1), pooled(rows, True, 3), strict=True):
+def test_the_bits_do_not_depend_on_the_cores(matrix):
+    for alone, shared in zip(pooled(matrix, None, 1), pooled(matrix, None, 3), strict=True):
         assert torch.equal(alone, shared)

@@ -10,13 +10,14 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.compiled import Int32s, helper, kernel, long_kernel
+from app.core.compiled import Int32s, helper, kernel, long_kernel, vector_helper
 from app.core.hashing import Keys
 from app.core.rows import Indices
 
 Number = TypeVar("Number", np.int64, np.uint64)
 
 FEW_KEYS = 4096
+_STEPS_GUESSED = 2
 
 
 class UnknownItemError(LookupError):
@@ -95,16 +96,26 @@ def _bucket_starts(keys: Keys, shift: int) -> Int32s:
     return starts
 
 
+@vector_helper
+def _guess(keys: Keys, starts: Int32s, shift: int, wanted: Keys, positions: Indices) -> None:
+    """In short loops with no branch, so that the processor fetches many at once."""
+    last = np.uint64(len(keys) - 1)
+    for at in range(len(wanted)):
+        positions[at] = starts[wanted[at] >> np.uint64(shift)]
+    for at in range(len(wanted)):
+        position = min(np.uint64(positions[at]), last)
+        for _ in range(_STEPS_GUESSED):
+            position = min(position + np.uint64(keys[position] < wanted[at]), last)
+        positions[at] = position
+
+
 @helper
 def find(buckets: Buckets, wanted: Keys) -> Indices:
     keys, starts, shift = buckets
     positions = np.full(len(wanted), -1, np.int64)
     if not len(keys):
         return positions
-    # Apart from the checks, and with no branch, so that the processor fetches many at once.
-    for at, key in enumerate(wanted):
-        first = min(starts[key >> np.uint64(shift)], len(keys) - 1)
-        positions[at] = min(first + (keys[first] < key), len(keys) - 1)
+    _guess(keys, starts, shift, wanted, positions)
     for at, key in enumerate(wanted):
         if keys[positions[at]] != key:
             low, high = positions[at], starts[np.int64(key >> np.uint64(shift)) + 1] - 1

@@ -95,7 +95,7 @@ class Index:
             else:
                 stacks[name] = Stack([each.tables.get(name) for each in segments], starts, width)
         by_id = self.listed_ids, self.position_of
-        if numbering is not self.numbering:
+        if numbering is not self.numbering or not self._has_ids_of(changed):
             is_small = len(numbering.keys) <= MOST_ITEMS_BY_ID
             ids = [*chain.from_iterable(segment.ids for segment in segments)] if is_small else []
             by_id = ids, dict(zip(ids, count()))
@@ -143,6 +143,14 @@ class Index:
         if self.listed_ids:
             return list(map(self.listed_ids.__getitem__, positions.tolist()))
         return [self.segments[number].ids[item] for number, item in self._places(positions)]
+
+    def _has_ids_of(self, changed: Mapping[int, Segment]) -> bool:
+        """Of two ids with one key, one may have taken the other's place."""
+        return not self.listed_ids or all(
+            number < len(self.segments)
+            and segment.encoded_ids.tobytes() == self.segments[number].encoded_ids.tobytes()
+            for number, segment in changed.items()
+        )
 
     def _places(self, positions: Indices) -> Iterable[tuple[int, int]]:
         numbers = self.starts.searchsorted(positions, "right") - 1

@@ -11,6 +11,7 @@ from app.core.combine.over_ensemble import OverEnsemble
 from app.core.ensemble import Ensemble
 from app.core.indexing import Indexed
 from app.core.manifest import FileEntry, Manifest
+from app.core.models.mix.index.reading import read_index
 from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.index.whole import NO_INDEX, Index
 from app.core.models.mix.merging import Merged
@@ -104,4 +105,4 @@ class Loader:
 
     def _indexed(self, manifest: Manifest, *, serving: bool) -> Indexed:
         root, fetch = self.files.root(manifest), partial(self.files.piece, manifest)
-        return Indexed(Index.read(root, fetch, self._held.index, serving=serving), root)
+        return Indexed(read_index(root, fetch, self._held.index, serving=serving), root)

@@ -9,8 +9,8 @@ from app.artifacts.store import Store
 from app.core.arrays import Arrays
 from app.core.manifest import FileEntry, Manifest
 from app.core.models.base import Weights
+from app.core.models.mix.index.reading import piece_digests
 from app.core.models.mix.index.shard import Shard
-from app.core.models.mix.index.whole import piece_digests
 from app.core.recipe import Recipe
 from app.db.database import Database
 from app.db.releases import report_damage

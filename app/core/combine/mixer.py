@@ -184,7 +184,7 @@ class Mixer:
 
     @cached_property
     def _tie_break(self) -> Floats:
-        # `log1p` takes five times as long.
+        # `log1p` takes several times as long.
         log_counts = np.log(self._reader.index.counts.astype(np.float32) + 1)
         return np.asarray(log_counts * (POPULARITY_RETRIEVAL_WEIGHT / log_counts.max()))
 

@@ -18,8 +18,8 @@ from app.core.ensemble import Ensemble
 from app.core.indexing import index_and_fit
 from app.core.manifest import FileEntry, Manifest, ShardEntry
 from app.core.models.base import Weights
+from app.core.models.mix.index.reading import piece_digests
 from app.core.models.mix.index.shard import Shard
-from app.core.models.mix.index.whole import piece_digests
 from app.core.probes import probe_users, probed_shards
 from app.core.recipe import Recipe
 from app.core.rows import Rows

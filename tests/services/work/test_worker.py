@@ -10,7 +10,7 @@ import pytest
 from app.db.releases import current_manifest
 from app.db.tables import jobs
 from app.services.proof.verify import verify
-from app.services.work import upkeep
+from app.services.work import publish, upkeep
 from app.services.work.worker import Worker
 from tests.support.data import synthetic_pairs
 from tests.support.lab import lab_on
@@ -80,6 +80,49 @@ def test_an_erasure_fails_with_its_cause_and_can_be_retried(database, tmp_path, 
         lab.post(f"/v1/erasures/{accepted['id']}/retry")
         lab.settle()
         assert erasure_of(lab, accepted)["status"] == "completed"
+
+
+@pytest.mark.parametrize("step", ["read_probes", "fit_mixing", "create_all"])
+def test_a_failure_on_either_thread_of_a_round_publishes_nothing_and_leaves_no_file(
+    tmp_path, monkeypatch, step
+):
+    with lab_on("sqlite", tmp_path, max_attempts=1) as lab:
+        lab.add(synthetic_pairs())
+        lab.train(shards=2)
+        store = lab.deployment.models
+        owner = store if step == "create_all" else publish
+        whole = getattr(owner, step)
+
+        def fail_at_the_end(*arguments):
+            whole(*arguments)
+            raise OSError(errno.EIO, "Input/output error")
+
+        monkeypatch.setattr(owner, step, fail_at_the_end)
+        accepted = lab.post("/v1/erasures", user_ids=["user-1"])
+        lab.settle()
+        assert erasure_of(lab, accepted)["error"] == "OSError: Input/output error"
+        assert lab.get("/v1/model")["release"] == 1
+        monkeypatch.undo()
+        lab.post(f"/v1/erasures/{accepted['id']}/retry")
+        lab.settle()
+        assert erasure_of(lab, accepted)["status"] == "completed"
+        assert set(store.names()) == manifest_files(lab)
+        assert verify(lab.deployment).verdict == "equal"
+
+
+def test_a_clean_up_during_the_fit_spares_the_pieces_that_are_written(trained, monkeypatch):
+    store, written = trained.deployment.models, threading.Event()
+    create_all, fit = store.create_all, publish.fit_mixing
+
+    def clean_up_and_fit(*arguments):
+        wait_until(written.is_set)
+        upkeep.delete_leftovers(trained.deployment)
+        return fit(*arguments)
+
+    monkeypatch.setattr(store, "create_all", lambda blobs: (create_all(blobs), written.set()))
+    monkeypatch.setattr(publish, "fit_mixing", clean_up_and_fit)
+    assert trained.erase(user_ids=["user-1"])["after"]["release"] == 2
+    assert set(store.names()) == manifest_files(trained)
 
 
 def test_a_failed_erasure_is_tried_again_by_itself(database, tmp_path, monkeypatch):

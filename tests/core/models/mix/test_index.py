@@ -1,5 +1,6 @@
 from collections import Counter, defaultdict
 from contextlib import ExitStack
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -8,14 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.core import groups, rows
-from app.core.arrays import digest_arrays, digest_piece
+from app.core.arrays import digest_arrays, digest_piece, encode_ids
 from app.core.combine import mixer
 from app.core.events import Events, stamp
 from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
 from app.core.models.mix import PARTS, links, merging, pair_sums, transitions
-from app.core.models.mix.index import pair_merge, row_sums, segment, segment_merge, whole
+from app.core.models.mix.index import pair_merge, reading, row_sums, segment, segment_merge, whole
 from app.core.models.mix.index.numbering import Numbering
-from app.core.models.mix.index.whole import NO_INDEX, Index
+from app.core.models.mix.index.reading import read_index
+from app.core.models.mix.index.whole import NO_INDEX
 from app.core.models.mix.merging import Merged, merge
 from app.core.models.mix.part import Counted
 from app.core.models.mix.reader import Answers, Reader, pairs_from
@@ -24,6 +26,7 @@ from app.core.ranking import Query
 from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.submodel import train_sub_model
+from tests.core.samples import same_weights
 
 SHARDS = 4
 IDS = [str(number) for number in range(1000)]
@@ -40,7 +43,7 @@ def small_limits():
         (row_sums, "ENTRIES_AT_ONCE", 50),
         (pair_merge, "FEWEST_ENTRIES_COMPARED", 4),
         (pair_sums, "PAIRS_AT_ONCE", 100),
-        (whole, "BYTES_HELD_WHILE_READING", 3000),
+        (reading, "BYTES_HELD_WHILE_READING", 3000),
         (whole, "MOST_ITEMS_BY_ID", 30),
         (groups, "FEWEST_SHARDS_A_GROUP", 2),
     ]
@@ -171,7 +174,7 @@ def test_any_sequence_of_releases_equals_one_built_from_scratch(rounds, items, f
             assert digest_piece(index.stored_piece(number)) == digest
             return index.stored_piece(number)
 
-        replica = Index.read(amended.root, fetch, replica, serving=True)
+        replica = read_index(amended.root, fetch, replica, serving=True)
         queries = [Query((), None, 30, following=list(map(str, h))) for _, h in by_user.values()]
         expected = scratch.ranker(recipe).rank(queries[:3])
         assert Indexed(replica, amended.root).ranker(recipe).rank(queries[:3]) == expected
@@ -211,6 +214,41 @@ def test_an_erasure_builds_only_the_segments_of_its_items_and_the_pool_of_its_gr
     assert 0 < len(built) <= len(erased) < len(after.segments) / 10
     assert summed_again == []
     assert [new is old for old, new in zip(before.pools, after.pools, strict=True)] == [False, True]
+
+
+def test_a_replica_fetches_each_changed_piece_once_if_no_item_is_new():
+    recipe, rng, fetched = Recipe(SHARDS), np.random.default_rng(2), []
+    by_user = {user: (0, rng.integers(900, size=6)) for user in range(200)}
+    before = index_of(by_user, recipe)
+    replica = read_index(before.root(), lambda n, _: before.stored_piece(n), NO_INDEX, serving=True)
+    del by_user[0]
+    after = index_of(by_user, recipe)
+    with patch.object(reading, "BYTES_HELD_WHILE_READING", 0):
+        replica = read_index(
+            after.root(),
+            lambda number, _: fetched.append(number) or after.stored_piece(number),
+            replica,
+            serving=True,
+        )
+    digests = enumerate(zip(before.digests, after.digests, strict=True))
+    assert fetched == [number for number, (old, new) in digests if old != new] != []
+    assert cells(replica, transitions.NAME) == cells(after, transitions.NAME)
+
+
+def test_an_id_that_takes_anothers_key_is_served_in_its_place():
+    index = index_of({0: (0, [1, 2, 3])}, Recipe(SHARDS))
+    (lone,) = index.segments
+    changed = {0: replace(lone, encoded_ids=encode_ids(["twin", *lone.ids[1:]]))}
+    after = index.following(index.numbering, index.sums, 1, changed, ([], []), index.facts)
+    assert after.ids(np.arange(1)) == ["twin"]
+    assert after.locate(["twin", lone.ids[0]]).tolist() == [0, -1]
+
+
+def test_a_shards_bits_do_not_depend_on_the_cores():
+    own = rows_of(histories(np.random.default_rng(6), range(90), 300))
+    alone, shared = (train_sub_model(own, Recipe(1), cores).weights for cores in (1, 3))
+    assert {"items", "link_targets", "transition_targets", "trend_days"} <= alone.keys()
+    assert same_weights(alone, shared)
 
 
 @pytest.mark.parametrize(("leavers", "is_amended"), [(1, True), (20, False)])

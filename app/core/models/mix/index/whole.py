@@ -1,16 +1,15 @@
 """A release's segments and pools together. The combiner's file lists them by their digests."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, compress, count, repeat
-from operator import ne
+from itertools import chain, count, repeat
 
 import numpy as np
 
 from app.core.arrays import Array, Arrays
 from app.core.hashing import NO_KEYS, Keys, keys_of
-from app.core.models.mix.index.numbering import Numbering, UnknownItemError
+from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.pool import Pool
 from app.core.models.mix.index.segment import Segment, segment_starts
 from app.core.models.mix.index.stack import Stack
@@ -21,11 +20,6 @@ DIGEST_BYTES = 32
 MOST_ITEMS_BY_ID = 16_384
 # A fact whose name starts so stands for a table, and gives its number of sums.
 TABLE = "table_"
-# Of the segments that name new items, those beyond this are fetched twice.
-BYTES_HELD_WHILE_READING = 128 * 2**20
-
-# A piece's number and digest -> its arrays.
-Fetch = Callable[[int, bytes], Arrays]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,26 +45,6 @@ class Index:
     listed_ids: Sequence[str]
     position_of: Mapping[str, int]
 
-    @classmethod
-    def read(cls, root: Arrays, fetch: Fetch, previous: "Index", *, serving: bool) -> "Index":
-        """`previous` lends the pieces that have not changed."""
-        digests = piece_digests(root)
-        facts = {name[5:]: int(root[name][0]) for name in sorted(root) if name.startswith("fact_")}
-        segments, served = map(int, root["layout"].cumsum())
-        numbering, changed = _read_segments(digests[:segments], _tables(facts), fetch, previous)
-        held = {pool.digest: pool for pool in (*previous.pools, *previous.group_pools)}
-        pools = [
-            held.get(digest) or Pool.read(fetch(number, digest), numbering, digest)
-            for number, digest in enumerate(
-                digests[segments : served if serving else None], segments
-            )
-        ]
-        sums = _spliced(previous, previous.sums, {n: s.sums for n, s in changed.items()}, segments)
-        served -= segments
-        return previous.following(
-            numbering, sums, segments, changed, (pools[:served], pools[served:]), facts
-        )
-
     def following(
         self,
         numbering: Numbering,
@@ -88,7 +62,7 @@ class Index:
             segments[number], digests[number] = segment, segment.digest
         digests += [pool.digest for pool in chain(*all_pools)]
         starts, stacks = segment_starts(numbering.keys, segment_count), {}
-        for name, width in _tables(facts).items():
+        for name, width in tables_in(facts).items():
             if is_laid_alike and self.tables.get(name) == width:
                 tables = {number: segment.tables.get(name) for number, segment in changed.items()}
                 stacks[name] = self.stacks[name].replacing(tables, starts)
@@ -120,7 +94,7 @@ class Index:
     @cached_property
     def tables(self) -> dict[str, int]:
         """How many sums each has."""
-        return _tables(self.facts)
+        return tables_in(self.facts)
 
     @property
     def keys(self) -> Keys:
@@ -162,45 +136,5 @@ NO_INDEX = Index(
 )
 
 
-def piece_digests(root: Arrays) -> list[bytes]:
-    digests: list[bytes] = root["piece_digests"].view(f"V{DIGEST_BYTES}").ravel().tolist()
-    return digests
-
-
-def _tables(facts: dict[str, int]) -> dict[str, int]:
+def tables_in(facts: dict[str, int]) -> dict[str, int]:
     return {name.removeprefix(TABLE): n for name, n in facts.items() if name.startswith(TABLE)}
-
-
-def _read_segments(
-    digests: list[bytes], tables: Collection[str], fetch: Fetch, previous: Index
-) -> tuple[Numbering, dict[int, Segment]]:
-    """Those that `previous` lacks. One that names a new item waits until every key is known."""
-    held = previous.digests[: len(previous.segments)]
-    if len(held) != len(digests):
-        held = [b""] * len(digests)
-    keys, read, waiting, room = {}, {}, {}, BYTES_HELD_WHILE_READING
-    for number in compress(count(), map(ne, digests, held)):
-        arrays = fetch(number, digests[number])
-        keys[number] = arrays["keys"]
-        try:
-            read[number] = Segment.read(arrays, digests[number], tables, previous.numbering)
-        except UnknownItemError:
-            room -= sum(array.nbytes for array in arrays.values())
-            waiting[number] = arrays if room > 0 else None
-    numbering = previous.numbering.following(_spliced(previous, previous.keys, keys, len(digests)))
-    while waiting:
-        number, kept = waiting.popitem()
-        arrays = kept or fetch(number, digests[number])
-        read[number] = Segment.read(arrays, digests[number], tables, numbering)
-    return numbering, dict(sorted(read.items()))
-
-
-def _spliced(previous: Index, by_item: Array, changed: Mapping[int, Array], segments: int) -> Array:
-    """An array of `previous`, in which these ascending segments' items have other entries."""
-    if len(changed) == segments:
-        return np.concatenate([*changed.values()], axis=-1)
-    parts, starts, done = [], previous.starts, 0
-    for number, own in changed.items():
-        parts += [by_item[..., starts[done] : starts[number]], own]
-        done = number + 1
-    return np.concatenate([*parts, by_item[..., starts[done] :]], axis=-1)

@@ -90,7 +90,7 @@ def test_the_comparison_notices_a_skipped_retrain(tmp_path, monkeypatch):
         stored = model_file.load(ours.deployment.models, manifest.shards[shard], manifest.recipe)
         old = model_file.unpack(stored)
         assert model_file.digest_of(model_file.pack(old)) == shard_digests(before)[shard]
-        monkeypatch.setattr(retrain, "train_sub_model", lambda rows, recipe: old)
+        monkeypatch.setattr(retrain, "train_sub_model", lambda *_: old)
         ours.erase(user_ids=["user-3"])
         assert ours.get("/v1/model")["digest"] != expected["digest"]
         assert verify(ours.deployment).verdict == "mismatch"

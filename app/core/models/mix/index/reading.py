@@ -59,9 +59,9 @@ def _read_segments(
             room -= sum(array.nbytes for array in arrays.values())
             waiting[number] = arrays if room > 0 else None
     numbering = previous.numbering.following(_spliced(previous, previous.keys, keys, len(digests)))
-    while waiting:
-        number, kept = waiting.popitem()
-        arrays = kept or fetch(number, digests[number])
+    # Those that are held come first, so that the others can have their memory.
+    for number in list(waiting):
+        arrays = waiting.pop(number) or fetch(number, digests[number])
         read[number] = Segment.read(arrays, digests[number], tables, numbering)
     return numbering, dict(sorted(read.items()))
 

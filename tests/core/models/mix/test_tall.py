@@ -32,16 +32,33 @@ def pooled(matrix, weights, cores, searched=HEIGHT):
         return tall.leading_eigenpairs(*matrix[:2], weights, searched, RANK, 0, threads)
 
 
-@pytest.mark.parametrize("searched", [HEIGHT, 400])
-@pytest.mark.parametrize("weights", [None, torch.linspace(0.5, 2, WIDTH)[:, None]])
-def test_blocks_find_the_leading_eigenpairs(matrix, weights, searched):
+def assert_leading(matrix, weights, searched, rtol):
     rows = matrix[2] if weights is None else matrix[2] * weights.T
     gram = (rows @ rows.T).double()
     exact_power, exact = torch.linalg.eigh(gram - (weights is None) * gram.diag().diag())
     power, vectors = pooled(matrix, weights, 2, searched)
-    torch.testing.assert_close(power, exact_power.flip(0)[:RANK].float(), rtol=5e-3, atol=0)
+    torch.testing.assert_close(power, exact_power.flip(0)[:RANK].float(), rtol=rtol, atol=0)
     assert (vectors[:-1] * exact.flip(1)[:, :RANK]).sum(dim=0).abs().min() > 0.995
     assert not vectors[-1].any()
+
+
+@pytest.mark.parametrize("searched", [HEIGHT, 400])
+@pytest.mark.parametrize("weights", [None, torch.linspace(0.5, 2, WIDTH)[:, None]])
+def test_blocks_find_the_leading_eigenpairs(matrix, weights, searched):
+    assert_leading(matrix, weights, searched, rtol=5e-3)
+
+
+@pytest.mark.parametrize("form", [Dense, Sparse])
+@pytest.mark.parametrize("has_diagonal", [False, True])
+def test_one_full_strip_gives_them_more_closely(monkeypatch, form, has_diagonal):
+    one_thread()
+    monkeypatch.setattr(tall, "FEWEST_CELLS_A_BLOCK", 1_000)
+    monkeypatch.setattr(strips, "MOST_FILLED_SHARE", int(form is Sparse))
+    torch.manual_seed(0)
+    rows = torch.randn(HEIGHT, RANK) @ torch.randn(RANK, WIDTH) + 0.1 * torch.randn(HEIGHT, WIDTH)
+    whole = [Strip(rows.numpy(), np.arange(HEIGHT))], np.ones(HEIGHT, np.float32), rows
+    assert form_for(whole[0], HEIGHT) is form
+    assert_leading(whole, None if has_diagonal else torch.ones(WIDTH, 1), HEIGHT, rtol=3e-3)
 
 
 def test_the_bits_do_not_depend_on_the_cores(matrix):

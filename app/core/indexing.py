@@ -30,16 +30,11 @@ class Indexed:
 
 
 def index_and_fit(
-    shards: Sequence[Shard],
-    probes: Rows,
-    probe_shards: Indices,
-    recipe: Recipe,
-    earlier: Merged | None = None,
-    cores: int = 1,
+    shards: Sequence[Shard], probes: Rows, probe_shards: Indices, recipe: Recipe
 ) -> Indexed:
-    """`probe_shards` is parallel to `probes.user_ids`."""
-    index, sample = merge(shards, recipe, earlier, cores), Sample.of(probes, probe_shards, recipe)
-    return Indexed(index, fit_mixing(Merged(shards, index), sample, recipe, cores))
+    """From scratch. `probe_shards` is parallel to `probes.user_ids`."""
+    index, sample = merge(shards, recipe), Sample.of(probes, probe_shards, recipe)
+    return Indexed(index, fit_mixing(Merged(shards, index), sample, recipe))
 
 
 def shard_of_sub_model(sub_model: SubModel) -> Shard:

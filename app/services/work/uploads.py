@@ -17,6 +17,7 @@ from app.db.jobs import LeaseLostError
 from app.db.sql import Clock, among
 from app.db.state import read_state
 from app.db.tables import files, probes, users
+from app.runtime.files import wait_for_each
 from app.services.work.attempt import Attempt, OvertakenError
 
 
@@ -86,8 +87,7 @@ class Upload:
                 yield db
         except (LeaseLostError, OvertakenError):
             # After any other error the commit may have happened, so `delete_leftovers` decides.
-            for name in (*self._pieces, self._name):
-                self._store.delete(name)
+            wait_for_each(self._store.delete, [*self._pieces, self._name])
             raise
 
     def _refuse_erased_data(self, db: Connection) -> None:

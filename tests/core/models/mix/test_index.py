@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from app.core import groups, rows
 from app.core.arrays import digest_arrays, digest_piece, encode_ids
 from app.core.combine import mixer
+from app.core.combine.mix_fit import Sample, fit_mixing
 from app.core.events import Events, stamp
 from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
 from app.core.models.mix import PARTS, links, merging, pair_sums, transitions
@@ -166,7 +167,8 @@ def test_any_sequence_of_releases_equals_one_built_from_scratch(rounds, items, f
             by_user = changed(by_user, change, rng, items)
             hit |= set(range(SHARDS)) if change[0] == "erase an item" else {change[1] % SHARDS}
         shards = [shard_of(by_user, s, recipe) if s in hit else shards[s] for s in range(SHARDS)]
-        amended = index_and_fit(shards, *NO_PROBES, recipe, earlier)
+        earlier = Merged(shards, merge(shards, recipe, earlier))
+        amended = Indexed(earlier.index, fit_mixing(earlier, Sample.of(*NO_PROBES, recipe), recipe))
         scratch = index_and_fit(shards, *NO_PROBES, recipe)
         assert digest_arrays(amended.root) == digest_arrays(scratch.root)
 
@@ -178,7 +180,6 @@ def test_any_sequence_of_releases_equals_one_built_from_scratch(rounds, items, f
         queries = [Query((), None, 30, following=list(map(str, h))) for _, h in by_user.values()]
         expected = scratch.ranker(recipe).rank(queries[:3])
         assert Indexed(replica, amended.root).ranker(recipe).rank(queries[:3]) == expected
-        earlier = Merged(shards, amended.index)
 
 
 @pytest.mark.parametrize("fewest", [1, 2])
@@ -320,7 +321,9 @@ def test_the_combiner_is_the_same_however_its_probes_are_shared_out():
     by_user, shards = two_pools()
     probes = rows_of(by_user)
     sample = probes, np.array([int(user) % SHARDS for user in probes.user_ids])
-    together = index_and_fit(shards, *sample, Recipe(SHARDS), cores=3).root["coefficients"]
+    recipe = Recipe(SHARDS)
+    merged = Merged(shards, merge(shards, recipe, cores=3))
+    together = fit_mixing(merged, Sample.of(*sample, recipe), recipe, cores=3)["coefficients"]
     with patch.object(mixer, "USERS_A_BATCH", 1):
         alone = index_and_fit(shards, *sample, Recipe(SHARDS)).root["coefficients"]
     priors = index_and_fit(shards, *NO_PROBES, Recipe(SHARDS)).root["coefficients"]

@@ -89,6 +89,6 @@ def segments_for(items: int) -> int:
 
 def segment_starts(keys: Keys, segments: int) -> Indices:
     """The position at which each segment starts, and the end of the last."""
-    bits = max(segments, 1).bit_length() - 1
+    bits = segments.bit_length() - 1
     firsts = np.arange(1, 2**bits, dtype=np.uint64) << np.uint64(64 - bits)
     return np.concatenate([[0], keys.searchsorted(firsts), [len(keys)]])

@@ -1,12 +1,12 @@
 """A store that names its deployment, so that no other one writes to it or clears it out."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
 from pydantic import BaseModel, ValidationError
 
 from app.artifacts.mapped import Reopen
-from app.artifacts.store import Store
+from app.artifacts.store import Create, Store
 from app.errors import ConflictError
 
 OWNER_FILE = "owner"
@@ -59,8 +59,8 @@ class OwnedStore:
     def create(self, name: str, content: bytes) -> None:
         self._store.create(name, content)
 
-    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
-        self._store.create_all(blobs)
+    def creating(self) -> AbstractContextManager[Create]:
+        return self._store.creating()
 
     def reopener(self, name: str, content: bytes) -> Reopen:
         return self._store.reopener(name, content)

@@ -1,10 +1,11 @@
 """A store in an S3-compatible bucket. Endpoint and credentials come from the usual AWS settings."""
 
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
+from threading import Lock
 
 import boto3
 from botocore.config import Config
@@ -63,11 +64,21 @@ class S3Store:
                         raise
                     time.sleep(pause)
 
-    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
-        remaining = iter(blobs)
+    @contextmanager
+    def creating(self) -> Iterator[Callable[[str, bytes], None]]:
+        uploads: deque[Future[None]] = deque()
+        turn = Lock()
+
+        def create(name: str, content: bytes) -> None:
+            with turn:
+                if len(uploads) == UPLOADS_AT_ONCE:
+                    uploads.popleft().result()
+                uploads.append(threads.submit(self.create, name, content))
+
         with ThreadPoolExecutor(UPLOADS_AT_ONCE) as threads:
-            while batch := list(islice(remaining, UPLOADS_AT_ONCE)):
-                list(threads.map(self.create, *zip(*batch, strict=True)))
+            yield create
+        for upload in uploads:
+            upload.result()
 
     def reopener(self, name: str, content: bytes) -> Reopen:
         """From memory: a request for each look would cost far more than the look."""

@@ -2,14 +2,17 @@
 
 import mmap
 import os
-from collections.abc import Iterable
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from app.artifacts.mapped import Reopen
 from app.errors import InvalidInputError
-from app.runtime.files import create_file, create_files
+from app.runtime.files import create_file, creating_files
+
+Create = Callable[[str, bytes], None]
 
 
 class Store(Protocol):
@@ -18,8 +21,8 @@ class Store(Protocol):
     def create(self, name: str, content: bytes) -> None:
         """Store durably. Raises FileExistsError if the name is taken."""
 
-    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
-        """Under new names. All are durable at the end, and until then may be half written."""
+    def creating(self) -> AbstractContextManager[Create]:
+        """For many blobs, from any thread. Until its end they may be half written."""
 
     def read(self, name: str) -> bytes | None: ...
 
@@ -41,8 +44,8 @@ class FolderStore:
     def create(self, name: str, content: bytes) -> None:
         create_file(self.folder / name, content)
 
-    def create_all(self, blobs: Iterable[tuple[str, bytes]]) -> None:
-        create_files(self.folder, blobs)
+    def creating(self) -> AbstractContextManager[Create]:
+        return creating_files(self.folder)
 
     def reopener(self, name: str, content: bytes) -> Reopen:
         path = self.folder / name

@@ -14,6 +14,10 @@ LIVE = ("active", "staged")
 REBUILDING = ("requested", "staged")
 
 _GENERATIONS_IN = select(generations).where(among_given(generations.c.status, "statuses"))
+_UNPUBLISHED = select(shards.c.newest_file).where(
+    shards.c.generation == bindparam("generation"),
+    shards.c.newest_file.is_distinct_from(shards.c.served_file),
+)
 _SHARDS_OF_USERS = (
     select(memberships.c.generation, memberships.c.shard)
     .join(generations, generations.c.id == memberships.c.generation)
@@ -73,6 +77,11 @@ def mark_changed(db: Connection, user_keys: Collection[int], revision: int) -> N
             .where(tuple_(shards.c.generation, shards.c.shard).in_(changed))
             .values(changed_revision=revision)
         )
+
+
+def unpublished_files(db: Connection, generation: int) -> Sequence[str | None]:
+    """Of the shards whose newest is not served. None stands for one that is lost."""
+    return db.scalars(_UNPUBLISHED, {"generation": generation}).all()
 
 
 def holds_erased_data(through: int | ColumnElement[int]) -> ColumnElement[bool]:

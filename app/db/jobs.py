@@ -86,6 +86,11 @@ def open_jobs(db: Connection) -> Sequence[Record]:
     return db.execute(_OPEN_JOBS).all()
 
 
+def is_refreshing(db: Connection) -> bool:
+    """Whether a wave of refreshes has shards left to train."""
+    return any((job.kind, job.cause) == ("retrain", "refresh") for job in open_jobs(db))
+
+
 def due_queues(db: Connection) -> Sequence[Queue]:
     due = (jobs.c.status == "pending") & (jobs.c.ready_at <= Clock())
     return db.scalars(select(jobs.c.queue).where(due).distinct()).all()

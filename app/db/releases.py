@@ -30,7 +30,13 @@ def _parsed(manifest: str) -> Manifest:
 def report_damage(db: Connection, file_names: Collection[str]) -> None:
     """The next round then retrains what the files held. Files no longer in use are ignored."""
     current = current_manifest(db)
-    if current and not current[1].piece_files.isdisjoint(file_names):
+    # The round after a broken release keeps none of its pieces, and no sub-model that has an heir.
+    replaced = select(shards.c.shard).where(
+        among(shards.c.served_file, file_names), shards.c.served_file != shards.c.newest_file
+    )
+    if current and (
+        db.execute(replaced).first() or not current[1].piece_files.isdisjoint(file_names)
+    ):
         file_names = [*file_names, current[1].combiner.file]
     lost = among(shards.c.newest_file, file_names)
     db.execute(shards.update().where(lost).values(newest_file=None))

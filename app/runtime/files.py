@@ -1,8 +1,9 @@
 """Creating a file so that a reader, or a crash, sees all of it or none."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -27,14 +28,18 @@ def create_file(path: Path, content: bytes) -> None:
     _sync(path.parent)
 
 
-def create_files(folder: Path, contents: Iterable[tuple[str, bytes]]) -> None:
-    """For files that nothing reads before this returns. Syncing them last saves the disk work."""
+@contextmanager
+def creating_files(folder: Path) -> Iterator[Callable[[str, bytes], None]]:
+    """For files that nothing reads before the end. Syncing them last saves the disk work."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     paths = []
-    for name, content in contents:
-        paths.append(folder / name)
-        with open(paths[-1], "xb", opener=partial(os.open, mode=0o600)) as file:
+
+    def create(name: str, content: bytes) -> None:
+        with open(path := folder / name, "xb", opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
+        paths.append(path)
+
+    yield create
     wait_for_each(_sync, paths)
     _sync(folder)
 

@@ -18,11 +18,12 @@ from app.db.generations import (
     generation_in,
     read_generation,
     stale_shards,
+    unpublished_files,
 )
 from app.db.jobs import JobCause, Ticket
 from app.db.sql import Clock
 from app.db.state import Record, bump, current_release, read_state
-from app.db.tables import erasures, generations, jobs, releases, shards, state
+from app.db.tables import erasures, generations, jobs, releases, state
 
 # A lone erasure starts at once. Several wait for a pause in their burst, but not for long.
 BURST_PAUSE_SECONDS = 0.2
@@ -163,12 +164,7 @@ def _why_publish(
         return None
     if waiting:
         return "erasure"
-    unpublished = db.scalars(
-        select(shards.c.newest_file).where(
-            shards.c.generation == release.generation,
-            shards.c.newest_file.is_distinct_from(shards.c.served_file),
-        )
-    ).all()
+    unpublished = unpublished_files(db, release.generation)
     if release.broken or None in unpublished:
         return "repair"
     more_to_come = any(job.cause in ("refresh", "expiry") for job in open_jobs)

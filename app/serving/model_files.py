@@ -1,7 +1,8 @@
 """Reading a release's files, and reporting those that are missing or changed."""
 
-from collections.abc import Collection, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import NoReturn, TypeVar
 
 from app.artifacts import model_file
 from app.artifacts.mapped import Layout, Mapped
@@ -12,9 +13,12 @@ from app.core.models.base import Weights
 from app.core.models.mix.index.reading import piece_digests
 from app.core.models.mix.index.shard import Shard
 from app.core.recipe import Recipe
+from app.core.submodel import SubModel
 from app.db.database import Database
 from app.db.releases import report_damage
 from app.errors import UnavailableError
+
+Loaded = TypeVar("Loaded")
 
 NAMES_TOLD = 10
 
@@ -28,29 +32,31 @@ class ModelFiles:
         self._database = database
         self._store = store
 
-    def read(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Weights]:
-        found = {entry.file: model_file.load(self._store, entry, recipe) for entry in entries}
-        if damaged := [name for name, tensors in found.items() if tensors is None]:
-            self._report(damaged)
-        return [tensors for tensors in found.values() if tensors is not None]
+    def read(self, entry: FileEntry, recipe: Recipe) -> Weights:
+        tensors = model_file.load(self._store, entry, recipe)
+        return self._report([entry.file]) if tensors is None else tensors
 
     def root(self, manifest: Manifest) -> Arrays:
-        return model_file.arrays_of(*self.read([manifest.combiner], manifest.recipe))
+        return model_file.arrays_of(self.read(manifest.combiner, manifest.recipe))
 
     def piece(self, manifest: Manifest, number: int, digest: bytes) -> Arrays:
         name = manifest.piece_file(number)
         return model_file.checked_piece(self._store.read(name), digest) or self._report([name])
 
-    def shards(self, entries: Sequence[FileEntry], recipe: Recipe) -> list[Shard]:
-        found = {entry.file: self._shard(entry, recipe) for entry in entries}
-        if damaged := [name for name, shard in found.items() if shard is None]:
-            self._report(damaged)
-        return [shard for shard in found.values() if shard]
+    def shards(
+        self, entries: Sequence[FileEntry], recipe: Recipe, held: dict[str, Shard]
+    ) -> list[Shard]:
+        return self._each(entries, partial(self._shard, recipe=recipe), held)
+
+    def sub_models(
+        self, entries: Sequence[FileEntry], recipe: Recipe, held: dict[str, SubModel]
+    ) -> list[SubModel]:
+        return self._each(entries, partial(self._sub_model, recipe=recipe), held)
 
     def check(self, manifest: Manifest, turn: int) -> None:
         """Each turn is that of one sub-model or the combiner, with its share of the pieces."""
         entries = [*manifest.shards, manifest.combiner]
-        self.read([entries[turn % len(entries)]], manifest.recipe)
+        self.read(entries[turn % len(entries)], manifest.recipe)
         if numbers := range(turn % len(entries), len(manifest.pieces), len(entries)):
             digests = piece_digests(self.root(manifest))
             for number in numbers:
@@ -60,6 +66,27 @@ class ModelFiles:
         """What is held in memory may have been deleted from the store since."""
         if missing := sorted(set(names).difference(self._store.names())):
             self._report(missing)
+
+    def _each(
+        self,
+        entries: Sequence[FileEntry],
+        load: Callable[[FileEntry], Loaded | None],
+        held: dict[str, Loaded],
+    ) -> list[Loaded]:
+        """`held`, by name, is left with these files alone, and with all that are whole."""
+        names = [entry.file for entry in entries]
+        for name in held.keys() - names:
+            del held[name]
+        for entry in entries:
+            if entry.file not in held and (loaded := load(entry)) is not None:
+                held[entry.file] = loaded
+        if damaged := [name for name in names if name not in held]:
+            self._report(damaged)
+        return [held[name] for name in names]
+
+    def _sub_model(self, entry: FileEntry, recipe: Recipe) -> SubModel | None:
+        tensors = model_file.load(self._store, entry, recipe)
+        return None if tensors is None else model_file.unpack(tensors)
 
     def _shard(self, entry: FileEntry, recipe: Recipe) -> Shard | None:
         model_file.refuse_newer_trainer(entry, recipe)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from uuid import uuid4
 
 import structlog
@@ -15,10 +16,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.artifacts.store import Store
 from app.config.keyring import Keyring
+from app.core.manifest import Manifest
 from app.db import replicas as leases
 from app.db.database import Database
 from app.db.histories import Counters
-from app.db.releases import current_manifest
 from app.db.sql import Clock
 from app.db.state import Record
 from app.db.tables import erasures, releases, replicas, state
@@ -238,7 +239,7 @@ class Replica:
     def _swap(self) -> None:
         started = time.monotonic()
         try:
-            self._load_current(started)
+            self._loader.with_current(partial(self._load, started))
         except Exception as error:
             self._failing_since = self._failing_since or started
             self._obstacle = describe_error(error)
@@ -249,9 +250,7 @@ class Replica:
             raise
         self._failing_since, self._obstacle = None, ""
 
-    def _load_current(self, started: float) -> None:
-        with self._database.read() as db:
-            current = current_manifest(db)
+    def _load(self, started: float, current: tuple[int, Manifest] | None) -> None:
         if current is None:
             self._drop()
             return

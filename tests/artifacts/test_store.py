@@ -49,11 +49,12 @@ def test_a_store_creates_reads_lists_and_deletes_in_its_own_section(url):
 def test_many_blobs_are_created_at_once_and_one_is_looked_into_again(url):
     store = open_store(url, "models", deletes=True)
     blobs = {f"piece.{number}": bytes([number]) * 3 for number in range(20)}
-    store.create_all(iter(blobs.items()))
+    with store.creating() as create, ThreadPoolExecutor(3) as threads:
+        list(threads.map(create, blobs, blobs.values()))
     assert {name: store.read(name) for name in store.names()} == blobs
     assert store.reopener("piece.7", blobs["piece.7"])()[:] == blobs["piece.7"]
-    with pytest.raises(FileExistsError):
-        store.create_all([("piece.0", b"other")])
+    with pytest.raises(FileExistsError), store.creating() as create:
+        create("piece.0", b"other")
 
 
 def test_of_several_writers_of_one_name_exactly_one_wins(url):

@@ -1,14 +1,19 @@
 import errno
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from dataclasses import replace
 
 import pytest
 
+from app.core.models.mix.index import segment
 from app.db.releases import current_manifest
 from app.db.tables import replicas
 from app.errors import UnavailableError
 from app.services.lists.recommend import make_replica
 from app.services.proof.verify import verify
 from app.services.work import complete
+from app.services.work.worker import Worker
 from app.serving import replica
 from tests.support.servers import wait_until
 
@@ -119,6 +124,40 @@ def test_a_damaged_file_is_never_served_and_is_trained_again(sqlite_lab, part, d
     assert (newcomer.release, newcomer.served().manifest.digest) == (2, digest)
     assert not path.exists()
     assert verify(lab.deployment).verdict == "equal"
+
+
+@pytest.mark.parametrize(
+    ("model", "process"), [("mix", "replica"), ("mix", "worker"), ("svd", "replica")]
+)
+def test_a_process_starts_though_erasures_come_faster_than_it_loads(
+    sqlite_lab, monkeypatch, model, process
+):
+    lab, store, read, missed = sqlite_lab, sqlite_lab.deployment.models, [], []
+    monkeypatch.setattr(segment, "ITEMS_OF_A_LONE_SEGMENT", 8)
+    monkeypatch.setattr(segment, "SEGMENTS_BY_ROOT", 2)
+    lab.add([(f"user-{u}", f"item-{(u * 7 + i) % 400}") for u in range(240) for i in range(2)])
+    lab.train(shards=24, model=model)
+    victims = (f"user-{user}" for user in range(100, 130))
+
+    def read_slowly(name):
+        read.append(name)
+        if len(read) % 12 == 0:
+            lab.erase(user_ids=[next(victims) for _ in range(2)])
+        if (content := store.read(name)) is None:
+            missed.append(name)
+        return content
+
+    slow = copy(store)
+    slow.read = read_slowly
+    deployment = replace(lab.deployment, models=slow)
+    if process == "replica":
+        newcomer = make_replica(deployment)
+        newcomer.sync()
+        assert newcomer.release > 2
+    else:
+        Worker(deployment)._follow_release()
+    assert missed
+    assert max(Counter(read).values()) <= 2
 
 
 def test_a_request_reports_a_new_release_before_the_next_poll(trained, monkeypatch):

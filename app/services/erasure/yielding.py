@@ -5,7 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
+from app.db import expiries
 from app.db.erasures import SEALED, UNDER_WAY
+from app.db.jobs import is_refreshing
 from app.db.sql import Clock
 from app.db.state import read_state
 from app.db.tables import erasures
@@ -33,6 +35,16 @@ def let_erasures_finish(deployment: Deployment) -> None:
     with deployment.database.read() as db:
         earlier = young.where(erasures.c.revision <= read_state(db).revision)
         _wait_while_any(db, earlier, YOUNG_BESIDE_AN_EXPIRY)
+
+
+def give_way(deployment: Deployment) -> None:
+    """Before a background job. An expiry or a refresh would take the cores from an erasure."""
+    with deployment.database.read() as db:
+        expiring, refreshing = bool(expiries.in_slices(db)), is_refreshing(db)
+    if expiring:
+        let_erasures_finish(deployment)
+    elif refreshing:
+        yield_to_erasures(deployment)
 
 
 def _wait_while_any(db: Connection, waited_for: Select[Any], seconds: float) -> None:

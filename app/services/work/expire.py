@@ -3,12 +3,10 @@
 import time
 from collections.abc import Callable
 
-from app.db import expiries
 from app.db.jobs import Ticket
 from app.services.deployment import Deployment
 from app.services.erasure.retention import expire_by_retention
 from app.services.erasure.slices import delete_expired_rows
-from app.services.erasure.yielding import let_erasures_finish
 from app.services.work.attempt import Attempt
 
 # A look that finds nothing to expire has read every row, so it takes a hundredth of the time.
@@ -22,14 +20,6 @@ def expire(attempt: Attempt) -> None:
         attempt.tickets += delete_expired_rows(attempt.deployment)
     with attempt.finishing():
         pass
-
-
-def give_way(deployment: Deployment) -> None:
-    """Before a background job. An expiry's retraining would take the cores from an erasure."""
-    with deployment.database.read() as db:
-        expiring = bool(expiries.in_slices(db))
-    if expiring:
-        let_erasures_finish(deployment)
 
 
 def watch_retention(deployment: Deployment, spread: Callable[[list[Ticket]], None]) -> float:

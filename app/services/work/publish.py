@@ -1,10 +1,8 @@
 """Stage III: fit the combiner on a round's sub-models, and make them the current release."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
-from itertools import compress, count
-from operator import eq
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, func, select
@@ -12,7 +10,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from app.artifacts import model_file
 from app.core.combine import fit_combiner
 from app.core.combine.mix_fit import Sample, fit_mixing
-from app.core.manifest import FORMAT, STEM_LENGTH, FileEntry, Manifest, ShardEntry, piece_file
+from app.core.manifest import FORMAT, FileEntry, Manifest, ShardEntry
 from app.core.models.base import Weights
 from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.merging import Merged, merge
@@ -29,6 +27,7 @@ from app.db.tables import files, generations, jobs, releases, shards, state
 from app.services.planner import give_up
 from app.services.proof.numbers import name_combiner_file
 from app.services.work.attempt import Attempt, OvertakenError
+from app.services.work.refreshed import left_for_later
 from app.services.work.uploads import Upload, describe
 from app.serving.model_files import DamagedFileError
 
@@ -92,7 +91,7 @@ def _read_round(attempt: Attempt) -> _Round:
     job = attempt.job
     with attempt.deployment.database.snapshot() as db:
         recipe, base = recipe_of(db, job.generation), _base(db, job.generation)
-        entries = _newest_sub_models(db, job.generation, base)
+        entries = _sub_models(db, job.generation, base)
         if len(entries) < recipe.shards or stale_shards(db, job.generation, job.revision):
             raise OvertakenError
         return _Round(attempt, recipe, entries, name_combiner_file(db, job.generation), base)
@@ -129,33 +128,35 @@ def _fit_ensemble(round_: _Round) -> _Release:
 
 
 def _merge_index(round_: _Round) -> _Release:
-    """A second thread reads the probes during the merge, and writes the pieces during the fit."""
+    """A second thread reads the probes during the merge, and syncs the pieces during the fit."""
     attempt, recipe = round_.attempt, round_.recipe
     cores = attempt.deployment.settings.concurrency
-    with computing(1) as beside:
+    with ExitStack() as unsynced, computing(1) as beside:
         reading = beside.submit(lambda: Sample.of(*_read_probes(round_), recipe))
         with attempt.stage("load"):
             earlier, sub_models = _load(round_)
+        upload, stored = round_.upload(), earlier.index.digests if earlier else ()
+        write = unsynced.enter_context(upload.writing_pieces(stored))
         with attempt.stage("combine"):
-            merged = Merged(sub_models, index := merge(sub_models, recipe, earlier, cores))
+            index = merge(sub_models, recipe, earlier, cores, write)
+
+        def finish_writing() -> None:
+            for number, pool in enumerate(index.all_pools, len(index.segments)):
+                write(number, pool.digest, pool.stored())
+            unsynced.close()
+
         with attempt.stage("read"):
             sample = reading.result()
-        own = round_.combiner_file[:STEM_LENGTH]
-        stems = [own] * len(index.digests)
-        if earlier and round_.base:
-            for number in compress(count(), map(eq, index.digests, earlier.index.digests)):
-                stems[number] = round_.base.pieces[number]
-        new = [number for number, stem in enumerate(stems) if stem == own]
-        upload = round_.upload()
-        pieces = {piece_file(own, number): partial(index.stored_piece, number) for number in new}
-        writing = beside.submit(upload.write_pieces, pieces)
+        writing, merged = beside.submit(finish_writing), Merged(sub_models, index)
         with attempt.stage("combine"):
             weights = model_file.tensors_of(fit_mixing(merged, sample, recipe, cores))
-        manifest = round_.manifest(weights, format=FORMAT, pieces=stems)
         with attempt.stage("write"):
             writing.result()
+    old = round_.base.pieces if round_.base else []
+    stems = [upload.stem if n in upload.pieces else old[n] for n in range(len(index.digests))]
+    manifest = round_.manifest(weights, format=FORMAT, pieces=stems)
     attempt.loader.keep(manifest, merged)
-    return _Release(manifest, weights, upload, reuses_pieces=len(new) < len(stems))
+    return _Release(manifest, weights, upload, reuses_pieces=len(upload.pieces) < len(stems))
 
 
 def _load(round_: _Round) -> tuple[Merged | None, list[Shard]]:
@@ -189,9 +190,12 @@ def _end_damaged_round(attempt: Attempt, error: str) -> None:
             attempt.tickets += give_up(db, settings, job, error)
 
 
-def _newest_sub_models(db: Connection, generation: int, base: Manifest | None) -> list[ShardEntry]:
+def _sub_models(db: Connection, generation: int, base: Manifest | None) -> list[ShardEntry]:
     newest = select(shards.c.newest_file).filter_by(generation=generation).order_by(shards.c.shard)
-    names = db.scalars(newest).all()
+    names = list(db.scalars(newest).all())
+    if base:
+        for shard in left_for_later(db, base):
+            names[shard] = base.shards[shard].file
     known = {entry.file: entry for entry in base.shards} if base else {}
     others = among(files.c.name, [name for name in names if name and name not in known])
     known |= {e["file"]: ShardEntry(**e) for e in db.scalars(select(files.c.entry).where(others))}

@@ -7,7 +7,7 @@ from app.core.balance import balance
 from app.core.manifest import ShardEntry
 from app.db import jobs as queue
 from app.db.erasures import AWAITS_REBUILD
-from app.db.generations import REBUILDING, generation_in
+from app.db.generations import REBUILDING, generation_in, unpublished_files
 from app.db.jobs import Ticket, within_last
 from app.db.sql import Clock
 from app.db.state import Record
@@ -59,7 +59,8 @@ def _refreshes(db: Connection, settings: Settings, active: Record) -> list[Ticke
     # One wave at a time, or a steady stream of events would keep the wave from being published.
     if (
         not due
-        or any(job.cause == "refresh" and job.kind != "complete" for job in queue.open_jobs(db))
+        or queue.is_refreshing(db)
+        or unpublished_files(db, active.id)
         or queue.failed_lately(db, "retrain", settings.retry_failed_seconds)
     ):
         return []

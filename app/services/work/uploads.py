@@ -1,6 +1,6 @@
 """Writing a model file so that it can be neither orphaned nor published after an erasure."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
@@ -9,8 +9,9 @@ from sqlalchemy import Connection, literal, select
 
 from app.artifacts import model_file
 from app.core.arrays import Arrays
-from app.core.manifest import FileEntry
+from app.core.manifest import STEM_LENGTH, FileEntry, piece_file
 from app.core.models.base import Weights
+from app.core.models.mix.index.segment_merge import TakePiece
 from app.core.recipe import Recipe
 from app.db.generations import holds_erased_data
 from app.db.jobs import LeaseLostError
@@ -46,7 +47,9 @@ class Upload:
         probe_keys: Collection[int] = (),
     ) -> None:
         self._attempt, self._name, self._store = attempt, name, attempt.deployment.models
-        self._pieces: list[str] = []
+        self.stem = name[:STEM_LENGTH]
+        # The numbers of those that it has written.
+        self.pieces: set[int] = set()
         job = attempt.job
         with attempt.stage("write"), attempt.fenced() as db:
             db.execute(
@@ -69,9 +72,17 @@ class Upload:
                 remaining = select(literal(name), users.c.key).where(among(users.c.key, probe_keys))
                 db.execute(probes.insert().from_select(["file", "user_key"], remaining))
 
-    def write_pieces(self, pieces: Mapping[str, Callable[[], Arrays]]) -> None:
-        self._pieces += pieces
-        self._store.create_all((name, model_file.encode_arrays(pieces[name]())) for name in pieces)
+    @contextmanager
+    def writing_pieces(self, stored: Sequence[bytes]) -> Iterator[TakePiece]:
+        """Those whose digests differ from the `stored` ones. All are durable at the end."""
+
+        def write(number: int, digest: bytes, arrays: Arrays) -> None:
+            if digest not in stored[number : number + 1]:
+                self.pieces.add(number)
+                create(piece_file(self.stem, number), model_file.encode_arrays(arrays))
+
+        with self._store.creating() as create:
+            yield write
 
     @contextmanager
     def finishing(self, entry: FileEntry, tensors: Weights) -> Iterator[Connection]:
@@ -87,7 +98,8 @@ class Upload:
                 yield db
         except (LeaseLostError, OvertakenError):
             # After any other error the commit may have happened, so `delete_leftovers` decides.
-            wait_for_each(self._store.delete, [*self._pieces, self._name])
+            pieces = (piece_file(self.stem, number) for number in self.pieces)
+            wait_for_each(self._store.delete, [*pieces, self._name])
             raise
 
     def _refuse_erased_data(self, db: Connection) -> None:

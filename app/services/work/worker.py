@@ -23,12 +23,13 @@ from app.errors import UnlearndError
 from app.runtime.logs import describe_error
 from app.runtime.periodic import Periodic
 from app.services.deployment import Deployment
+from app.services.erasure.yielding import give_way
 from app.services.proof import ledger, ledger_check
 from app.services.work import upkeep
 from app.services.work.attempt import Attempt, OvertakenError
 from app.services.work.callback import call_back
 from app.services.work.complete import complete
-from app.services.work.expire import expire, give_way, watch_retention
+from app.services.work.expire import expire, watch_retention
 from app.services.work.partition import partition_users
 from app.services.work.publish import publish
 from app.services.work.retrain import retrain
@@ -49,6 +50,7 @@ HANDLERS: dict[JobKind, Callable[[Attempt], None]] = {
 }
 
 RECOVER_SECONDS = 0.25
+FOLLOWING_POLL_SECONDS = 0.01
 DRAIN_SECONDS = 20
 CALLBACK_THREADS = 2
 CHECK_FILE_SECONDS = 60
@@ -74,6 +76,8 @@ class Worker:
         self._on_recover = on_recover
         self._lease_seconds = lease = deployment.settings.lease_seconds
         self._loader = Loader(deployment.database, deployment.models)
+        # From the start, which is when loading the release takes longest.
+        self._is_following = True
         self._running: dict[int, Record] = {}
         # Each queue has its own threads, so an erasure never waits for a rebuild. The extra one
         # is for a completion, which mostly waits for replicas.
@@ -207,6 +211,9 @@ class Worker:
     def _turn(self, name: Queue) -> float | None:
         if name == "training":
             give_way(self._deployment)
+        # A round would wait for the load here, while another worker may be ready for it.
+        if name == "erasures" and self._is_following:
+            return FOLLOWING_POLL_SECONDS
         return 0 if self.run_next(name) else None
 
     def _spread(self, tickets: Iterable[Ticket]) -> None:
@@ -231,14 +238,12 @@ class Worker:
 
     def _follow_release(self) -> None:
         """Keep the current sub-models in memory for the next round, and no replaced ones."""
-        if any(job.kind == "publish" for job in list(self._running.values())):
-            return
-        with self._deployment.database.read() as db:
-            current = current_manifest(db)
-        if current is None:
-            return
+        self._is_following = True
         try:
-            self._loader.follow(current[1])
+            if not any(job.kind == "publish" for job in list(self._running.values())):
+                self._loader.with_current(self._loader.follow)
         except Exception:
             self._loader.forget()
             raise
+        finally:
+            self._is_following = False

@@ -9,6 +9,7 @@ import pytest
 
 from app.db.releases import current_manifest
 from app.db.tables import jobs
+from app.runtime import files
 from app.services.proof.verify import verify
 from app.services.work import publish, upkeep
 from app.services.work.worker import Worker
@@ -82,7 +83,7 @@ def test_an_erasure_fails_with_its_cause_and_can_be_retried(database, tmp_path, 
         assert erasure_of(lab, accepted)["status"] == "completed"
 
 
-@pytest.mark.parametrize("step", ["read_probes", "fit_mixing", "create_all"])
+@pytest.mark.parametrize("step", ["read_probes", "merge", "fit_mixing", "wait_for_each"])
 def test_a_failure_on_either_thread_of_a_round_publishes_nothing_and_leaves_no_file(
     tmp_path, monkeypatch, step
 ):
@@ -90,7 +91,7 @@ def test_a_failure_on_either_thread_of_a_round_publishes_nothing_and_leaves_no_f
         lab.add(synthetic_pairs())
         lab.train(shards=2)
         store = lab.deployment.models
-        owner = store if step == "create_all" else publish
+        owner = files if step == "wait_for_each" else publish
         whole = getattr(owner, step)
 
         def fail_at_the_end(*arguments):
@@ -111,15 +112,13 @@ def test_a_failure_on_either_thread_of_a_round_publishes_nothing_and_leaves_no_f
 
 
 def test_a_clean_up_during_the_fit_spares_the_pieces_that_are_written(trained, monkeypatch):
-    store, written = trained.deployment.models, threading.Event()
-    create_all, fit = store.create_all, publish.fit_mixing
+    store, fit = trained.deployment.models, publish.fit_mixing
 
     def clean_up_and_fit(*arguments):
-        wait_until(written.is_set)
+        assert any(".0." in name for name in set(store.names()) - manifest_files(trained))
         upkeep.delete_leftovers(trained.deployment)
         return fit(*arguments)
 
-    monkeypatch.setattr(store, "create_all", lambda blobs: (create_all(blobs), written.set()))
     monkeypatch.setattr(publish, "fit_mixing", clean_up_and_fit)
     assert trained.erase(user_ids=["user-1"])["after"]["release"] == 2
     assert set(store.names()) == manifest_files(trained)
@@ -159,6 +158,22 @@ def test_a_worker_that_cannot_drain_in_time_hands_its_job_back(trained, monkeypa
         released.set()
         worker.stop()
     assert verify(trained.deployment).verdict == "equal"
+
+
+def test_a_worker_that_is_loading_the_release_leaves_an_erasure_to_the_others(trained, monkeypatch):
+    loading, loaded, newcomer = threading.Event(), threading.Event(), Worker(trained.deployment)
+    monkeypatch.setattr(newcomer._loader, "follow", lambda _: (loading.set(), loaded.wait()))
+    trained.replica.stop()
+    accepted = trained.post("/v1/erasures", user_ids=["user-1"])
+    with newcomer:
+        try:
+            wait_until(loading.is_set)
+            newcomer._turn("erasures")
+            (retrain,) = trained.get("/v1/jobs", cause="erasure", kind="retrain")["items"]
+            assert retrain["attempts"] == 0
+        finally:
+            loaded.set()
+        wait_until(lambda: erasure_of(trained, accepted)["status"] == "completed")
 
 
 def test_heartbeats_keep_a_job_that_outlasts_its_lease(database, tmp_path, monkeypatch):

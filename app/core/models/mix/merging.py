@@ -1,7 +1,8 @@
 """The index of a release, from its shards. An earlier release only saves work."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from app.core.models.mix import links, transitions, trend
 from app.core.models.mix.index.numbering import Numbering, distinct
 from app.core.models.mix.index.pair_merge import PairMerge
 from app.core.models.mix.index.row_sums import Cut
-from app.core.models.mix.index.segment_merge import SegmentMerge
+from app.core.models.mix.index.segment_merge import SegmentMerge, TakePiece
 from app.core.models.mix.index.shard import NO_SHARD, Changes, Shard
 from app.core.models.mix.index.table import SUMS
 from app.core.models.mix.index.whole import NO_INDEX, TABLE, Index
@@ -26,6 +27,8 @@ FEW_SHARDS = 4
 MOST_MOVED_SHARE = 0.005
 FEW_INTERACTIONS = 5_000
 SHARDS_AT_ONCE = 64
+# Of the pairs that a row keeps. An erasure uses up a few spare ones in each of its rows.
+SPARE_SHARE = 0.25
 # Each holds a batch of the shards' rows.
 MOST_THREADS = 4
 
@@ -37,21 +40,29 @@ class Merged:
 
 
 def merge(
-    shards: Sequence[Shard], recipe: Recipe, earlier: Merged | None = None, cores: int = 1
+    shards: Sequence[Shard],
+    recipe: Recipe,
+    earlier: Merged | None = None,
+    cores: int = 1,
+    take: TakePiece = lambda *_: None,
 ) -> Index:
-    """`earlier` is of the same recipe, and has the same objects for unchanged shards."""
+    """`earlier` is of the same recipe, and has the same objects for unchanged shards.
+
+    `take` gets each segment that is built, while it is still in the processor's cache.
+    """
     one_thread()
     tables = _tables_of(shards)
     before, changes = _changes(shards, tables, earlier)
     facts = trend.facts_of(shards) | tables
-    both = before.numbering.following(_all_keys(before, changes))
+    both = before.numbering.including(_new_keys(before, changes))
     sums = _item_sums(shards, changes, facts, before, both)
     numbering = both
     if not (remains := sums[0] > 0).all():
         numbering = before.numbering.following(both.keys[remains])
         sums = sums.compress(remains, axis=1)
     segments = SegmentMerge(shards, changes, before, numbering, sums)
-    cut = Cut(recipe.links_per_item, recipe.min_link_users)
+    spare = ceil(SPARE_SHARE * recipe.links_per_item)
+    cut = Cut(recipe.links_per_item, recipe.min_link_users, spare=spare)
     changed, earlier_pools = {new for _, new in changes}, before.group_pools or before.pools
     cores = min(cores, MOST_THREADS)
     # Pooling has threads of its own, or its short steps would queue behind batches of segments.
@@ -61,7 +72,14 @@ def merge(
         )
         for fact, width in tables.items():
             segments.add(PairMerge(fact.removeprefix(TABLE), width, cut, numbering), both)
-        return before.following(numbering, sums, *segments.built(threads), pooling.result(), facts)
+        built = segments.built(threads, take)
+        index = before.following(numbering, sums, *built, pooling.result(), facts)
+    return replace(index, spares=segments.spares(index.starts))
+
+
+def most_changes(shards: int) -> int:
+    """With more of these shards changed, the index is merged from scratch."""
+    return max(int(MOST_CHANGED_SHARE * shards), FEW_SHARDS)
 
 
 def _changes(
@@ -79,7 +97,7 @@ def _changes(
 def _are_few(changes: Changes, shards: Sequence[Shard]) -> bool:
     moved = sum(abs(new.interactions - old.interactions) for old, new in changes)
     most_moved = max(MOST_MOVED_SHARE * sum(s.interactions for s in shards), FEW_INTERACTIONS)
-    return len(changes) <= max(MOST_CHANGED_SHARE * len(shards), FEW_SHARDS) and moved <= most_moved
+    return len(changes) <= most_changes(len(shards)) and moved <= most_moved
 
 
 def _tables_of(shards: Sequence[Shard]) -> dict[str, int]:
@@ -90,12 +108,12 @@ def _tables_of(shards: Sequence[Shard]) -> dict[str, int]:
     return widths
 
 
-def _all_keys(before: Index, changes: Changes) -> Keys:
+def _new_keys(before: Index, changes: Changes) -> Keys:
     added = NO_KEYS
     for start in range(0, len(changes), SHARDS_AT_ONCE):
         keys = np.concatenate([new.keys for _, new in changes[start : start + SHARDS_AT_ONCE]])
         added = distinct(np.concatenate([added, keys[before.numbering.find(keys) < 0]]))
-    return np.insert(before.keys, before.keys.searchsorted(added), added)
+    return added
 
 
 def _item_sums(

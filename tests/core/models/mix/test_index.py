@@ -1,6 +1,8 @@
 from collections import Counter, defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from unittest.mock import patch
 
 import numpy as np
@@ -17,7 +19,7 @@ from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
 from app.core.models.mix import PARTS, links, merging, pair_sums, transitions
 from app.core.models.mix.index import pair_merge, reading, row_sums, segment, segment_merge, whole
 from app.core.models.mix.index.numbering import Numbering
-from app.core.models.mix.index.reading import read_index
+from app.core.models.mix.index.reading import Reading
 from app.core.models.mix.index.whole import NO_INDEX
 from app.core.models.mix.merging import Merged, merge
 from app.core.models.mix.part import Counted
@@ -77,6 +79,24 @@ def shard_of(by_user, shard, recipe):
 
 def index_of(by_user, recipe):
     return merge([shard_of(by_user, shard, recipe) for shard in range(SHARDS)], recipe)
+
+
+def stored_piece(index, number):
+    if number < len(index.segments):
+        return index.segments[number].stored(index.numbering)
+    return index.all_pools[number - len(index.segments)].stored()
+
+
+def watch_summing(monkeypatch):
+    """A list that gets the items whose rows are summed over all shards from now on."""
+    summed_again = []
+    whole_way = pair_merge.PairMerge.summed_again
+    monkeypatch.setattr(
+        pair_merge.PairMerge,
+        "summed_again",
+        lambda self, shards, items: summed_again.extend(items) or whole_way(self, shards, items),
+    )
+    return summed_again
 
 
 def cells(index, name, pairs=None):
@@ -173,17 +193,22 @@ def test_any_sequence_of_releases_equals_one_built_from_scratch(rounds, items, f
         assert digest_arrays(amended.root) == digest_arrays(scratch.root)
 
         def fetch(number, digest, index=amended.index):
-            assert digest_piece(index.stored_piece(number)) == digest
-            return index.stored_piece(number)
+            assert digest_piece(stored_piece(index, number)) == digest
+            return stored_piece(index, number)
 
-        replica = read_index(amended.root, fetch, replica, serving=True)
+        replica = Reading(replica).index(amended.root, fetch, serving=True)
         queries = [Query((), None, 30, following=list(map(str, h))) for _, h in by_user.values()]
         expected = scratch.ranker(recipe).rank(queries[:3])
         assert Indexed(replica, amended.root).ranker(recipe).rank(queries[:3]) == expected
 
 
 @pytest.mark.parametrize("fewest", [1, 2])
-def test_many_small_changes_to_full_rows_leave_the_bits_of_a_merge_from_scratch(fewest):
+@pytest.mark.parametrize("spare", [0.25, 2])
+def test_many_small_changes_to_full_rows_leave_the_bits_of_a_merge_from_scratch(
+    fewest, spare, monkeypatch
+):
+    """Now and then the release is another worker's, and is read from its files."""
+    monkeypatch.setattr(merging, "SPARE_SHARE", spare)
     rng, recipe = np.random.default_rng(1), Recipe(SHARDS, min_link_users=fewest, links_per_item=3)
     by_user = histories(rng, range(60), 60)
     shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
@@ -192,8 +217,28 @@ def test_many_small_changes_to_full_rows_leave_the_bits_of_a_merge_from_scratch(
         change = ("erase", "arrive", "reverse")[step % 3], int(rng.integers(60)), 0
         by_user, shards = changed(by_user, change, rng, 30), [*shards]
         shards[change[1] % SHARDS] = shard_of(by_user, change[1] % SHARDS, recipe)
-        earlier = Merged(shards, merge(shards, recipe, earlier, cores=3))
-        assert digest_arrays(earlier.index.root()) == digest_arrays(merge(shards, recipe).root())
+        index = merge(shards, recipe, earlier, cores=3)
+        assert digest_arrays(index.root()) == digest_arrays(merge(shards, recipe).root())
+        if step % 20 == 19:
+            fetch = partial(fetch_few, index, count())
+            index = Reading(earlier.index).index(index.root(), fetch, serving=False)
+        earlier = Merged(shards, index)
+
+
+@pytest.mark.parametrize("fewest", [1, 2])
+def test_spare_pairs_save_erasures_from_reading_the_other_shards(fewest, monkeypatch):
+    rng, recipe = np.random.default_rng(1), Recipe(SHARDS, min_link_users=fewest, links_per_item=16)
+    by_user = {user: (0, rng.permutation(40)[:5]) for user in range(400)}
+    shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
+    earlier = Merged(shards, merge(shards, recipe))
+    summed_again = watch_summing(monkeypatch)
+    left = {user: history for user, history in by_user.items() if user not in (0, 4, 8)}
+    after = [shard_of(left, 0, recipe), *shards[1:]]
+    amended = merge(after, recipe, earlier)
+    assert summed_again == []
+    without = merge(after, recipe, Merged(shards, replace(earlier.index, spares={})))
+    assert summed_again != []
+    assert amended.digests == without.digests
 
 
 def test_an_erasure_builds_only_the_segments_of_its_items_and_the_pool_of_its_group(monkeypatch):
@@ -201,13 +246,8 @@ def test_an_erasure_builds_only_the_segments_of_its_items_and_the_pool_of_its_gr
     by_user = {user: (0, rng.integers(900, size=6)) for user in range(200)}
     shards = [shard_of(by_user, shard, recipe) for shard in range(SHARDS)]
     before = merge(shards, recipe)
-    erased, summed_again = by_user.pop(0)[1], []
-    whole_way = pair_merge.PairMerge.summed_again
-    monkeypatch.setattr(
-        pair_merge.PairMerge,
-        "summed_again",
-        lambda self, shards, items: summed_again.extend(items) or whole_way(self, shards, items),
-    )
+    erased = by_user.pop(0)[1]
+    summed_again = watch_summing(monkeypatch)
     after = merge([shard_of(by_user, 0, recipe), *shards[1:]], recipe, Merged(shards, before))
     built = [
         new for old, new in zip(before.segments, after.segments, strict=True) if new is not old
@@ -221,19 +261,54 @@ def test_a_replica_fetches_each_changed_piece_once_if_no_item_is_new():
     recipe, rng, fetched = Recipe(SHARDS), np.random.default_rng(2), []
     by_user = {user: (0, rng.integers(900, size=6)) for user in range(200)}
     before = index_of(by_user, recipe)
-    replica = read_index(before.root(), lambda n, _: before.stored_piece(n), NO_INDEX, serving=True)
+    replica = Reading(NO_INDEX).index(
+        before.root(), lambda n, _: stored_piece(before, n), serving=True
+    )
     del by_user[0]
     after = index_of(by_user, recipe)
     with patch.object(reading, "BYTES_HELD_WHILE_READING", 0):
-        replica = read_index(
+        replica = Reading(replica).index(
             after.root(),
-            lambda number, _: fetched.append(number) or after.stored_piece(number),
-            replica,
+            lambda number, _: fetched.append(number) or stored_piece(after, number),
             serving=True,
         )
     digests = enumerate(zip(before.digests, after.digests, strict=True))
     assert fetched == [number for number, (old, new) in digests if old != new] != []
     assert cells(replica, transitions.NAME) == cells(after, transitions.NAME)
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_reading_that_releases_keep_cutting_short_goes_on_where_it_was(warm):
+    """Items go and come back meanwhile, since the releases take turns."""
+    recipe, rng = Recipe(SHARDS), np.random.default_rng(2)
+    by_user = {user: (0, rng.integers(300, size=6)) for user in range(60)}
+    first = index_of({user: by_user[user] for user in range(40)}, recipe)
+    releases = [
+        index_of({user: own for user, own in by_user.items() if user != gone}, recipe)
+        for gone in (None, 1, 2)
+    ]
+    assert len({len(release) for release in releases}) > 1
+    loaded = Reading(NO_INDEX).index(
+        first.root(), lambda n, _: stored_piece(first, n), serving=True
+    )
+    reader, replica = Reading(loaded if warm else NO_INDEX), None
+    for step in range(200):
+        release, left = releases[step % 3], iter(range(30))
+        with suppress(LookupError), patch.object(reading, "BYTES_HELD_WHILE_READING", 0):
+            replica = reader.index(release.root(), partial(fetch_few, release, left), serving=True)
+            break
+    assert step > 1
+    assert replica.digests[: len(replica.segments)] == release.digests[: len(release.segments)]
+    for name in release.tables:
+        assert cells(replica, name) == cells(release, name)
+    for ours, theirs in zip(replica.pools, release.pools, strict=True):
+        assert (replica.keys[replica.numbering.positions(ours.slots)] == theirs.keys).all()
+
+
+def fetch_few(release, left, number, _):
+    if next(left, None) is None:
+        raise LookupError
+    return stored_piece(release, number)
 
 
 def test_an_id_that_takes_anothers_key_is_served_in_its_place():

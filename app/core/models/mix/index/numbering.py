@@ -59,6 +59,12 @@ class Numbering:
             raise UnknownItemError
         return self.slots(positions)
 
+    def including(self, keys: Keys) -> Self:
+        """Its own and these, which are distinct and ascending."""
+        if not len(added := keys[self.find(keys) < 0]):
+            return self
+        return self.following(np.insert(self.keys, self.keys.searchsorted(added), added))
+
     def following(self, keys: Keys) -> Self:
         """Of these keys, in which those that are here keep their slots."""
         if np.array_equal(keys, self.keys):

@@ -1,7 +1,8 @@
 """Each item's strongest pairs in all shards together, from scratch or from an earlier release.
 
-A changed shard is compared with its old self, and the difference is added to the merged rows. A row
-is summed again only if a pair that was cut from it might now belong. Both ways give the same bits.
+A changed shard is compared with its old self, and the difference is added to the merged rows. Spare
+pairs, the strongest of those that were cut, take the place of any that fall. A row is summed again
+only if a pair beyond those might now belong. Both ways give the same bits.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from app.core.compiled import IndexGrid, long_kernel
 from app.core.hashing import Keys
 from app.core.items import Mask
 from app.core.models.mix.index.numbering import Numbering, distinct
-from app.core.models.mix.index.row_sums import EVERY_CHANGE, Cut, Part, RowSums
+from app.core.models.mix.index.row_sums import EVERY_CHANGE, EVERY_PAIR, Cut, Part, RowSums
 from app.core.models.mix.index.shard import Changes, Shard
 from app.core.models.mix.index.stack import Stack
 from app.core.models.mix.index.table import Table, table_in
@@ -25,7 +26,7 @@ FEWEST_ENTRIES_COMPARED = 256
 
 
 class PairMerge:
-    """Its results name their targets by slot."""
+    """Its results name their targets by slot, and have two rows an item: kept and spare pairs."""
 
     def __init__(self, name: str, width: int, cut: Cut, numbering: Numbering) -> None:
         """`width` is how many sums a pair has."""
@@ -53,10 +54,16 @@ class PairMerge:
         sums = RowSums(len(both.keys), self.width)
         by_shard = [self._total(self._difference(*pair, both), sums) for pair in changes]
         items, change = by_shard[0] if len(by_shard) == 1 else self._total(by_shard, sums)
-        old = earlier.stacks[self.name].exact(earlier.numbering.find(both.keys[items]))
-        old = old._replace(targets=both.positions(old.targets))
-        changed = Stack.of([change], self.width).exact(np.arange(len(items)))
-        is_stale = _in_doubt(*old, *changed, self._cut.kept, self._cut.fewest_users)
+        was, each = earlier.numbering.find(both.keys[items]), np.arange(len(items))
+        known = [
+            Part(each, Table(offsets, both.positions(slots), [*totals]))
+            for offsets, slots, totals in (s.exact(was) for s in earlier.kept_and_spare(self.name))
+        ]
+        old, changed = (
+            Stack.of([table], self.width).exact(each)
+            for table in (sums.of_parts(known, len(items), EVERY_PAIR), change)
+        )
+        is_stale = _drop_fallen(*old, *changed, self._cut.kept, self._cut.fewest_users)
 
         now = self._numbering.find(both.keys[items])
         (follows,) = (~is_stale & (now >= 0)).nonzero()
@@ -135,7 +142,7 @@ def _alike(ours: Table, theirs: Table, moved: Indices) -> Indices:
 
 
 @long_kernel
-def _in_doubt(
+def _drop_fallen(
     offsets: Indices,
     targets: Indices,
     sums: IndexGrid,
@@ -145,14 +152,15 @@ def _in_doubt(
     kept: int,
     fewest_users: int,
 ) -> Mask:
-    """For each old row, whether its new self depends on a pair that it does not show."""
+    """Zeroes the pairs that fall among those unknown. Returns the rows that depend on such."""
     doubts = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(doubts)):
         at, stop = offsets[row], offsets[row + 1]
-        is_full, weakest = stop - at >= kept, at
+        is_full, weakest, left = stop - at >= kept, at, stop - at
         for entry in range(at, stop):
             if sums[0, entry] <= sums[0, weakest]:
                 weakest = entry
+        bar = sums[0, weakest] if is_full else 0
         for change in range(change_offsets[row], change_offsets[row + 1]):
             while at < stop and targets[at] < change_targets[change]:
                 at += 1
@@ -160,7 +168,9 @@ def _in_doubt(
                 rises = changes[0, change] > 0 or changes[-1, change] > 0
                 doubts[row] |= rises and (is_full or fewest_users > 1)
             elif is_full:
-                lead = sums[0, at] + changes[0, change] - sums[0, weakest]
-                doubts[row] |= lead < 0 or (lead == 0 and at > weakest)
-                doubts[row] |= fewest_users > 1 and sums[1, at] + changes[1, change] < fewest_users
+                lead = sums[0, at] + changes[0, change] - bar
+                is_rare = fewest_users > 1 and sums[1, at] + changes[1, change] < fewest_users
+                if lead < 0 or (lead == 0 and at > weakest) or is_rare:
+                    sums[0, at], left = -changes[0, change], left - 1
+        doubts[row] |= is_full and left < kept
     return doubts

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Collection, Mapping
 from itertools import compress, count
 from operator import ne
+from typing import TypeVar
 
 import numpy as np
 
 from app.core.arrays import Array, Arrays
-from app.core.models.mix.index.numbering import Numbering, UnknownItemError
+from app.core.hashing import NO_KEYS, Keys
+from app.core.models.mix.index.numbering import UnknownItemError
 from app.core.models.mix.index.pool import Pool
 from app.core.models.mix.index.segment import Segment
 from app.core.models.mix.index.whole import DIGEST_BYTES, Index, tables_in
+
+Held = TypeVar("Held")
 
 # Of the segments that name new items, those beyond this are fetched twice.
 BYTES_HELD_WHILE_READING = 128 * 2**20
@@ -19,22 +23,77 @@ BYTES_HELD_WHILE_READING = 128 * 2**20
 Fetch = Callable[[int, bytes], Arrays]
 
 
-def read_index(root: Arrays, fetch: Fetch, previous: Index, *, serving: bool) -> Index:
-    """`previous` lends the pieces that have not changed."""
-    digests = piece_digests(root)
-    facts = {name[5:]: int(root[name][0]) for name in sorted(root) if name.startswith("fact_")}
-    segments, served = map(int, root["layout"].cumsum())
-    numbering, changed = _read_segments(digests[:segments], tables_in(facts), fetch, previous)
-    held = {pool.digest: pool for pool in (*previous.pools, *previous.group_pools)}
-    pools = [
-        held.get(digest) or Pool.read(fetch(number, digest), numbering, digest)
-        for number, digest in enumerate(digests[segments : served if serving else None], segments)
-    ]
-    sums = _spliced(previous, previous.sums, {n: s.sums for n, s in changed.items()}, segments)
-    served -= segments
-    return previous.following(
-        numbering, sums, segments, changed, (pools[:served], pools[served:]), facts
-    )
+class Reading:
+    """Of the index after `previous`, which lends the pieces that have not changed.
+
+    An erasure can delete a piece before its turn. What was read by then counts for the next
+    release, or a large index would never be read to its end.
+    """
+
+    def __init__(self, previous: Index) -> None:
+        self._previous = previous
+        # It only grows, so that the slots in every piece stay right.
+        self._known = previous.numbering
+        # By digest.
+        self._keys: dict[bytes, Keys] = {}
+        self._segments: dict[bytes, Segment] = {}
+        self._pools = {pool.digest: pool for pool in previous.all_pools}
+
+    def index(self, root: Arrays, fetch: Fetch, *, serving: bool) -> Index:
+        previous, digests = self._previous, piece_digests(root)
+        facts = {name[5:]: int(root[name][0]) for name in sorted(root) if name.startswith("fact_")}
+        segments, served = map(int, root["layout"].cumsum())
+        due, of_pools = self._lacking(digests[:segments]), digests[segments:]
+        self._keys = _only(due.values(), self._keys)
+        self._segments = _only(due.values(), self._segments)
+        self._pools = _only(of_pools, self._pools)
+        changed = self._read_segments(due, tables_in(facts), fetch)
+        served -= segments
+        pools = [
+            self._pool(number, digest, fetch)
+            for number, digest in enumerate(of_pools[: served if serving else None], segments)
+        ]
+        keys = _spliced(previous, previous.keys, {n: s.keys for n, s in changed.items()}, segments)
+        sums = _spliced(previous, previous.sums, {n: s.sums for n, s in changed.items()}, segments)
+        all_pools = pools[:served], pools[served:]
+        return previous.following(
+            self._known.following(keys), sums, segments, changed, all_pools, facts
+        )
+
+    def _lacking(self, digests: list[bytes]) -> dict[int, bytes]:
+        held = self._previous.digests[: len(self._previous.segments)]
+        if len(held) != len(digests):
+            return dict(enumerate(digests))
+        return {number: digests[number] for number in compress(count(), map(ne, digests, held))}
+
+    def _read_segments(
+        self, due: Mapping[int, bytes], tables: Collection[str], fetch: Fetch
+    ) -> dict[int, Segment]:
+        """One that names a new item waits until every key is known."""
+        waiting: dict[int, Arrays] = {}
+        room = BYTES_HELD_WHILE_READING
+        for number, digest in due.items():
+            if digest not in self._keys:
+                arrays = fetch(number, digest)
+                self._keys[digest] = arrays["keys"]
+                try:
+                    self._segments[digest] = Segment.read(arrays, digest, tables, self._known)
+                except UnknownItemError:
+                    if (room := room - sum(array.nbytes for array in arrays.values())) > 0:
+                        waiting[number] = arrays
+        keys = np.concatenate([NO_KEYS, *map(self._keys.__getitem__, due.values())])
+        self._known = self._known.including(keys)
+        # Those that are held come first, so that the others can have their memory.
+        for number, digest in due.items():
+            if digest not in self._segments:
+                arrays = waiting.pop(number) if number in waiting else fetch(number, digest)
+                self._segments[digest] = Segment.read(arrays, digest, tables, self._known)
+        return {number: self._segments[digest] for number, digest in due.items()}
+
+    def _pool(self, number: int, digest: bytes, fetch: Fetch) -> Pool:
+        if digest not in self._pools:
+            self._pools[digest] = Pool.read(fetch(number, digest), self._known, digest)
+        return self._pools[digest]
 
 
 def piece_digests(root: Arrays) -> list[bytes]:
@@ -42,28 +101,9 @@ def piece_digests(root: Arrays) -> list[bytes]:
     return digests
 
 
-def _read_segments(
-    digests: list[bytes], tables: Collection[str], fetch: Fetch, previous: Index
-) -> tuple[Numbering, dict[int, Segment]]:
-    """Those that `previous` lacks. One that names a new item waits until every key is known."""
-    held = previous.digests[: len(previous.segments)]
-    if len(held) != len(digests):
-        held = [b""] * len(digests)
-    keys, read, waiting, room = {}, {}, {}, BYTES_HELD_WHILE_READING
-    for number in compress(count(), map(ne, digests, held)):
-        arrays = fetch(number, digests[number])
-        keys[number] = arrays["keys"]
-        try:
-            read[number] = Segment.read(arrays, digests[number], tables, previous.numbering)
-        except UnknownItemError:
-            room -= sum(array.nbytes for array in arrays.values())
-            waiting[number] = arrays if room > 0 else None
-    numbering = previous.numbering.following(_spliced(previous, previous.keys, keys, len(digests)))
-    # Those that are held come first, so that the others can have their memory.
-    for number in list(waiting):
-        arrays = waiting.pop(number) or fetch(number, digests[number])
-        read[number] = Segment.read(arrays, digests[number], tables, numbering)
-    return numbering, dict(sorted(read.items()))
+def _only(digests: Collection[bytes], held: Mapping[bytes, Held]) -> dict[bytes, Held]:
+    """Any other may hold what has been erased since."""
+    return {digest: held[digest] for digest in digests if digest in held}
 
 
 def _spliced(previous: Index, by_item: Array, changed: Mapping[int, Array], segments: int) -> Array:

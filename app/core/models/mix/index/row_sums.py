@@ -26,6 +26,8 @@ class Cut(NamedTuple):
     fewest_users: int = 0
     # Whether the sums are changes, of which all but zeros stay.
     signed: bool = False
+    # If above 0, each row is followed by one with as many of the pairs that come next.
+    spare: int = 0
 
 
 EVERY_PAIR = Cut(2**31)
@@ -50,7 +52,7 @@ class RowSums:
     def of_block(self, block: Block, cut: Cut) -> Table:
         scratch = self._totals, self._marks, self._marked_words
         fewest = cut.fewest_users if self._width == len(SUMS) else 0
-        offsets, found = _sum_rows(*block, *scratch, cut.kept, fewest, cut.signed)
+        offsets, found = _sum_rows(*block, *scratch, cut._replace(fewest_users=fewest))
         targets, *sums = found[:, : offsets[-1]]
         return Table(offsets, narrowest(targets), sums if cut.signed else [*map(narrowest, sums)])
 
@@ -77,8 +79,10 @@ def _count_above(strengths: Indices, bar: int) -> int:
 
 
 @vector_helper
-def _keep_strongest(targets: Indices, strengths: Indices, users: Indices, kept: int) -> None:
-    """Move them to the front, in their order."""
+def _keep_strongest(
+    targets: Indices, strengths: Indices, users: Indices, kept: int, aside: IndexGrid
+) -> None:
+    """Move them to the front, in their order. If `aside` has room for the others, they follow."""
     low, high = 0, 1
     while _count_above(strengths, high) >= kept:
         low, high = high, 4 * high
@@ -86,11 +90,18 @@ def _keep_strongest(targets: Indices, strengths: Indices, users: Indices, kept: 
         middle = (low + high) // 2
         low, high = (middle, high) if _count_above(strengths, middle) >= kept else (low, middle)
     ties, end = kept - _count_above(strengths, high), 0
+    others = len(strengths) - kept if len(strengths) - kept <= len(aside) else 0
     for at in range(len(strengths)):
         if strengths[at] > high or (strengths[at] == high and ties > 0):
             ties -= strengths[at] == high
             targets[end], strengths[end], users[end] = targets[at], strengths[at], users[at]
             end += 1
+        elif others:
+            aside[at - end, 0], aside[at - end, 1] = targets[at], strengths[at]
+            aside[at - end, 2] = users[at]
+    for at in range(others):
+        targets[end + at], strengths[end + at] = aside[at, 0], aside[at, 1]
+        users[end + at] = aside[at, 2]
 
 
 @vector_helper
@@ -158,17 +169,17 @@ def _sum_rows(
     totals: IndexGrid,
     marks: Indices,
     marked_words: Indices,
-    kept: int,
-    fewest_users: int,
-    signed: bool,
+    cut: Cut,
 ) -> tuple[Indices, IndexGrid]:
     """The new offsets, and the targets above their sums, with room to spare."""
     if sums.shape != (totals.shape[1], len(targets)):
         raise ValueError("The sums do not fit the targets.")
-    ends = np.zeros(len(offsets), np.int64)
+    kept, fewest_users, signed, spare = cut
+    step, aside = 1 + (spare > 0), np.empty((spare, 3), np.int64)
+    ends = np.zeros(step * (len(offsets) - 1) + 1, np.int64)
     found = np.empty((1 + len(sums), len(targets) + 1), np.int64)
     for row in range(len(offsets) - 1):
-        start, stop, end, count = offsets[row], offsets[row + 1], ends[row], 0
+        start, stop, end, count = offsets[row], offsets[row + 1], ends[step * row], 0
         if stop > start:
             _mark(targets[start:stop], len(totals), marks, marked_words)
             for column in range(len(sums)):
@@ -177,7 +188,11 @@ def _sum_rows(
             count = _read_off(
                 totals, marks, marked_words, own, strengths, users, fewest_users, signed
             )
+            if count > kept + spare:
+                _keep_strongest(own, strengths[:count], users, kept + spare, aside)
+                count = kept + spare
             if count > kept:
-                _keep_strongest(own, strengths[:count], users, kept)
-        ends[row + 1] = end + min(count, kept)
+                _keep_strongest(own, strengths[:count], users, kept, aside)
+        ends[step * row + 1] = end + min(count, kept)
+        ends[step * (row + 1)] = end + count
     return ends, found

@@ -40,14 +40,12 @@ class Segment:
         sums: Indices,
         rows: Mapping[str, Block],
         numbering: Numbering,
-    ) -> Self:
-        tables = {
-            name: Table(offsets, slots.astype(np.int32), [*map(narrowest, totals)])
-            for name, (offsets, slots, totals) in rows.items()
-            if len(slots)
-        }
+    ) -> tuple[Self, Arrays]:
+        """With its stored form."""
+        tables = {name: table for name, block in rows.items() if (table := block.narrowed())}
         segment = cls(numbering.keys[span].copy(), encoded_ids, sums[:, span].copy(), tables)
-        return replace(segment, digest=digest_piece(segment.stored(numbering)))
+        stored = segment.stored(numbering)
+        return replace(segment, digest=digest_piece(stored)), stored
 
     @classmethod
     def read(

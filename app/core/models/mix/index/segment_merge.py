@@ -1,19 +1,19 @@
 """Building again the segments whose items changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from app.core.arrays import Array, decode_ids, encode_ids
+from app.core.arrays import Array, Arrays, decode_ids, encode_ids
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.pair_merge import PairMerge
 from app.core.models.mix.index.segment import Segment, segment_starts, segments_for
 from app.core.models.mix.index.shard import Changes, Shard
-from app.core.models.mix.index.stack import Stack
-from app.core.models.mix.index.table import blocks
+from app.core.models.mix.index.stack import Block, Stack
+from app.core.models.mix.index.table import Table, blocks
 from app.core.models.mix.index.whole import NO_INDEX, Index
 from app.core.rows import Indices
 
@@ -21,26 +21,44 @@ ENTRIES_AT_ONCE = 24_000_000
 ENTRIES_OF_A_SHARD = 80_000
 SHARES_OF_A_LONE_BATCH = 4
 
+# Is given a piece's number, its digest and its stored form, on any thread.
+TakePiece = Callable[[int, bytes, Arrays], None]
+
 
 class _Rows:
     """One table's rows for the new release: old ones, amended ones, and stale ones to sum again."""
 
-    def __init__(self, merge: PairMerge, was: Indices) -> None:
-        self.merge, self.stale = merge, np.arange(len(was))
-        self.stack, self.row_of = Stack.of([], merge.width), was.copy()
+    def __init__(self, merge: PairMerge, before: Index, was: Indices) -> None:
+        self.merge, self.stale, self._before = merge, np.arange(len(was)), before
+        self._stacks, self._row_of = [Stack.of([], merge.width)] * 2, was.copy()
+        # By segment.
+        self._spares: dict[int, Table | None] = {}
 
-    def amend(self, changes: Changes, before: Index, both: Numbering) -> Indices:
+    def amend(self, changes: Changes, both: Numbering) -> Indices:
         """Returns the items that changed."""
-        (items, table), self.stale = self.merge.amended(changes, before, both)
-        self.row_of[items] = len(before) + np.arange(len(items))
-        self.stack = before.stacks[self.merge.name].then([table])
+        (items, table), self.stale = self.merge.amended(changes, self._before, both)
+        self._row_of[items] = len(self._before) + 2 * np.arange(len(items))
+        self._stacks = [s.then([table]) for s in self._before.kept_and_spare(self.merge.name)]
         return np.concatenate([items, self.stale])
 
-    def within(self, shards: Sequence[Shard], start: int, stop: int) -> Stack:
-        """The stack in which `row_of` finds these positions."""
+    def within(self, shards: Sequence[Shard], start: int, stop: int) -> list[Stack]:
+        """What `gather` needs for these positions."""
         stale = self.stale[slice(*self.stale.searchsorted([start, stop]))]
-        self.row_of[stale] = len(self.stack) + np.arange(len(stale))
-        return self.stack.then([self.merge.summed_again(shards, stale)])
+        self._row_of[stale] = len(self._stacks[0]) + 2 * np.arange(len(stale))
+        table = self.merge.summed_again(shards, stale)
+        return [stack.then([table]) for stack in self._stacks]
+
+    def gather(self, stacks: Sequence[Stack], segment: int, span: slice) -> Block:
+        """The segment's kept pairs. Its spare ones are set aside."""
+        (kept, spare), rows = stacks, self._row_of[span]
+        self._spares[segment] = spare.exact(rows + (rows >= len(self._before))).narrowed()
+        return kept.exact(rows)
+
+    def spares(self, starts: Indices) -> Stack:
+        earlier = self._before.spares.get(self.merge.name)
+        if earlier and len(starts) == len(self._before.starts):
+            return earlier.replacing(self._spares, starts)
+        return Stack([*map(self._spares.get, range(len(starts) - 1))], starts, self.merge.width)
 
 
 class SegmentMerge:
@@ -63,11 +81,11 @@ class SegmentMerge:
         self._tables: list[_Rows] = []
 
     def add(self, merge: PairMerge, both: Numbering) -> None:
-        self._tables.append(rows := _Rows(merge, self._was))
+        self._tables.append(rows := _Rows(merge, self._before, self._was))
         if self._before is not NO_INDEX:
-            self._is_changed[rows.amend(self._changes, self._before, both)] = True
+            self._is_changed[rows.amend(self._changes, both)] = True
 
-    def built(self, threads: Executor) -> tuple[int, dict[int, Segment]]:
+    def built(self, threads: Executor, take: TakePiece) -> tuple[int, dict[int, Segment]]:
         """How many segments there are, and the changed ones."""
         keys, old = self._numbering.keys, self._before.segments
         starts = segment_starts(keys, segments_for(len(keys)))
@@ -77,17 +95,19 @@ class SegmentMerge:
             is_due[starts.searchsorted(self._is_changed.nonzero()[0], "right") - 1] = True
         new_ids, (due,) = self._new_ids(), is_due.nonzero()
 
-        def stacks_for(numbers: Indices) -> list[tuple[_Rows, Stack]]:
+        def stacks_for(numbers: Indices) -> list[tuple[_Rows, list[Stack]]]:
             ends = starts[numbers[0]], starts[numbers[-1] + 1]
             return [(rows, rows.within(self._shards, *ends)) for rows in self._tables]
 
-        def build(stacks: list[tuple[_Rows, Stack]], numbers: Indices) -> list[Segment]:
+        def build(stacks: list[tuple[_Rows, list[Stack]]], numbers: Indices) -> list[Segment]:
             built = []
             for number in numbers.tolist():
                 span = slice(*starts[number : number + 2].tolist())
-                gathered = {r.merge.name: stack.exact(r.row_of[span]) for r, stack in stacks}
+                gathered = {r.merge.name: r.gather(own, number, span) for r, own in stacks}
                 ids = self._encoded_ids(span, old[number] if is_laid_alike else None, new_ids)
-                built.append(Segment.built(span, ids, self._sums, gathered, self._numbering))
+                segment, stored = Segment.built(span, ids, self._sums, gathered, self._numbering)
+                take(number, segment.digest, stored)
+                built.append(segment)
             return built
 
         # A few segments at a time, which bounds the memory. Each batch opens every shard.
@@ -99,6 +119,10 @@ class SegmentMerge:
         else:
             built = threads.map(lambda numbers: build(stacks_for(numbers), numbers), batches)
         return len(is_due), dict(zip(due.tolist(), chain.from_iterable(built), strict=True))
+
+    def spares(self, starts: Indices) -> dict[str, Stack]:
+        """Once they are built."""
+        return {rows.merge.name: rows.spares(starts) for rows in self._tables}
 
     def _loads(self, starts: Indices) -> Array:
         """For each segment, about how many of the shards' entries must be read."""

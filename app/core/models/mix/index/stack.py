@@ -20,7 +20,7 @@ from app.core.compiled import (
     prefetch_bytes,
     vector_helper,
 )
-from app.core.models.mix.index.table import LAYOUT, Table, offsets_of
+from app.core.models.mix.index.table import LAYOUT, Table, narrowest, offsets_of
 from app.core.rows import Indices
 
 _NO_LAYOUT = bytes(LAYOUT.size)
@@ -34,6 +34,12 @@ class Block(NamedTuple):
     offsets: Indices
     targets: Indices
     sums: IndexGrid
+
+    def narrowed(self) -> Table | None:
+        """As it is held, if it has any pair."""
+        if not len(self.targets):
+            return None
+        return Table(self.offsets, self.targets.astype(np.int32), [*map(narrowest, self.sums)])
 
 
 class Addresses(NamedTuple):

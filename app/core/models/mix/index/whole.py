@@ -1,13 +1,13 @@
 """A release's segments and pools together. The combiner's file lists them by their digests."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count, repeat
 
 import numpy as np
 
-from app.core.arrays import Array, Arrays
+from app.core.arrays import Array
 from app.core.hashing import NO_KEYS, Keys, keys_of
 from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.pool import Pool
@@ -44,6 +44,8 @@ class Index:
     # Of the items in order, and the other way round. A large catalogue has neither.
     listed_ids: Sequence[str]
     position_of: Mapping[str, int]
+    # As `stacks`, the pairs that come next. No file has them, so only the merging process does.
+    spares: Mapping[str, Stack] = field(default_factory=dict)
 
     def following(
         self,
@@ -83,13 +85,13 @@ class Index:
             **{f"fact_{name}": np.array([value]) for name, value in self.facts.items()},
         }
 
-    @cached_property
-    def pieces(self) -> Sequence[Segment | Pool]:
-        return [*self.segments, *self.pools, *self.group_pools]
+    def kept_and_spare(self, name: str) -> tuple[Stack, Stack]:
+        none = Stack([None], self.starts[[0, -1]], self.tables[name])
+        return self.stacks[name], self.spares.get(name, none)
 
-    def stored_piece(self, number: int) -> Arrays:
-        piece = self.pieces[number]
-        return piece.stored() if isinstance(piece, Pool) else piece.stored(self.numbering)
+    @property
+    def all_pools(self) -> list[Pool]:
+        return [*self.pools, *self.group_pools]
 
     @cached_property
     def tables(self) -> dict[str, int]:

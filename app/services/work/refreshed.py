@@ -1,0 +1,58 @@
+"""Which refreshed sub-models a round leaves for a later one.
+
+An erasure waits for the round that is open, and for its own. A whole wave of refreshes in either
+would take as long as merging the index from scratch.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from app.core.groups import groups_of
+from app.core.manifest import STEM_LENGTH, Manifest
+from app.core.models.mix.merging import most_changes
+from app.db import jobs as queue
+from app.db.generations import holds_erased_data
+from app.db.rows import NEVER
+from app.db.state import Record
+from app.db.tables import files, jobs, releases, shards, state
+
+# Of the index's pieces. If one group changes more, all the others are merged sooner at once.
+MOST_REWRITTEN_SHARE = 0.1
+
+_NEWEST = files.alias()
+_RELEASED_AT = select(releases.c.created_at).join(state, state.c.release == releases.c.id)
+_MAY_WAIT: Any = (
+    select(shards.c.shard, (_NEWEST.c.created_at < _RELEASED_AT.scalar_subquery()).label("waited"))
+    .join(files, files.c.name == shards.c.served_file)
+    .join(_NEWEST, _NEWEST.c.name == shards.c.newest_file)
+    .join(jobs, jobs.c.id == _NEWEST.c.job)
+    .where(
+        shards.c.generation == bindparam("generation"),
+        shards.c.newest_file != shards.c.served_file,
+        jobs.c.cause == "refresh",
+        files.c.trainer_version == _NEWEST.c.trainer_version,
+        # Who is in a shard that has lost expired rows is known only of its newest file.
+        shards.c.expired_revision.is_(None),
+        ~holds_erased_data(NEVER),
+    )
+    .order_by(shards.c.shard)
+)
+
+
+def left_for_later(db: Connection, base: Manifest) -> set[int]:
+    """The shards that stay as they are in the current release."""
+    refreshed = db.execute(_MAY_WAIT, {"generation": base.generation}).all()
+    numbers = {each.shard for each in refreshed}
+    if not numbers or queue.is_refreshing(db):
+        return numbers
+    group = next(group for group in groups_of(len(base.shards)) if min(numbers) in group)
+    return numbers.difference(group) if _goes_by_groups(base, group, refreshed) else set()
+
+
+def _goes_by_groups(base: Manifest, group: range, refreshed: Sequence[Record]) -> bool:
+    if not base.recipe.is_indexed or len(group) >= most_changes(len(base.shards)):
+        return False
+    rewritten = base.pieces.count(base.combiner.file[:STEM_LENGTH]) / len(base.pieces)
+    return rewritten <= MOST_REWRITTEN_SHARE or not any(each.waited for each in refreshed)

@@ -14,6 +14,7 @@ import numpy as np
 
 from app.core.recipe import Recipe
 from benchmarks.scale import deployments
+from benchmarks.scale.live import erasures_among_events
 from benchmarks.scale.quality import ndcg_by_user, standard_error
 from benchmarks.scale.tiles import Original, Tiles
 from benchmarks.speed import load, peer
@@ -26,6 +27,8 @@ ERASURES = 15
 TURNS = 5
 REQUESTS_A_TURN = 200
 TEST_USERS = 4_000
+# Long enough for a wave of refreshes to be trained and published.
+LIVE_SECONDS = 300
 REPLICA_GIGABYTES, OTHER_GIGABYTES = 2, 6
 
 
@@ -194,10 +197,20 @@ class Run:
         if case in (MILLION_ITEMS, MOST_ROWS):
             table.memory(f"Peak memory, replica, {name}", measured.gigabytes[0], REPLICA_GIGABYTES)
             table.memory(f"Peak memory, worker, {name}", measured.gigabytes[1], OTHER_GIGABYTES)
+        if case == MOST_ROWS:
+            self._measure_live(service, measured, erasures[0])
         if case == AGAINST_PEER:
             refit, model = peer.refit(measured.tiles.matrix, self._peer_threads)
             table.faster(f"One erasure, {name}, against the refit", erasures[0], refit, 60, 200)
             compare_serving(table, stack, service, model, 2, 5, self._few(TURNS))
+
+    def _measure_live(self, service: Service, measured: Measured, calm: float) -> None:
+        took = erasures_among_events(service, measured.tiles, LIVE_SECONDS / self.shrink)
+        for what, seconds in ("One erasure", median(took)), (f"Slowest of {len(took)}", max(took)):
+            what += f", {measured.name}, while events arrive, against the median with none"
+            self.table.unbound(what, f"{seconds:.3g} s", f"{calm:.3g} s", seconds / calm)
+        what = f"Peak memory, replica, {measured.name}, while events arrive"
+        self.table.memory(what, service.peak_gigabytes()[0], REPLICA_GIGABYTES)
 
     def _request_seconds(self, service: Service) -> list[float]:
         users = service.users_to_ask_for()[: self._few(REQUESTS_A_TURN)]

@@ -61,7 +61,7 @@ class Tiles:
     def user_in(self, copy: int | Indices, users: Indices) -> Indices:
         return users * self.copies + copy
 
-    def item_in(self, copy: int, items: Indices) -> Indices:
+    def item_in(self, copy: int | Indices, items: Indices) -> Indices:
         return items * self.copies + copy * self._is_copied[items]
 
     def shuffled_users(self) -> list[str]:

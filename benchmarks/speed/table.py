@@ -28,6 +28,9 @@ class Table:
     def memory(self, what: str, gigabytes: float, limit: float) -> None:
         self.at_most(what, f"{gigabytes:.2f} GB", f"{limit} GB", gigabytes / limit, 1, 0.5)
 
+    def unbound(self, what: str, ours: str, peer: str, ratio: float) -> None:
+        report.row(what, ours, peer, f"{ratio:.3g}×", "", "no target")
+
     def _add(
         self, what: str, ours: str, peer: str, ratio: str, must: str, met: bool, aimed: bool
     ) -> None:

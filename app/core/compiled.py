@@ -77,13 +77,21 @@ def vector_helper(function: Function) -> Function:
 
 
 @intrinsic
+def pointer(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(address), generate
+
+
+@intrinsic
 def _prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, number = context.get_value_type(numba.types.voidptr), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        untyped, number = context.get_value_type(numba.types.voidptr), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [untyped, number, number, number])
         call = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         # For reading, into the second-level cache, as data.
-        builder.call(call, [builder.inttoptr(arguments[0], pointer), *map(number, (0, 2, 1))])
+        builder.call(call, [builder.inttoptr(arguments[0], untyped), *map(number, (0, 2, 1))])
 
     return numba.types.void(address), generate
 

@@ -1,113 +1,86 @@
-"""Factors side by side as one matrix, in which each has only some of the rows."""
+"""Factors side by side as one matrix, in which each has only some of the rows. None is copied."""
 
 from collections.abc import Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
+from numba import carray
 
-from app.core.compiled import FloatGrid, StoredGrid, long_kernel, vector_helper
+from app.core.compiled import FloatGrid, IndexGrid, helper, pointer, prefetch_bytes, vector_helper
 from app.core.events import Floats
+from app.core.models.mix.index.table import offsets_of
+from app.core.products import CELL_BYTES, add_sums, addresses_of, steps_along
 from app.core.rows import Indices
-
-# With more of the cells filled, multiplying the zeros costs less than stepping round them.
-MOST_FILLED_SHARE = 0.5
-_ALIGNMENT = 64
 
 
 class Strip(NamedTuple):
     vectors: Floats
-    # The matrix's row for each of them.
+    # The matrix's row for each of them. Those beyond its last are left out.
     rows: Indices
 
-    def within(self, start: int, stop: int) -> tuple[Tensor, Indices]:
-        """A copy, since BLAS may round differently on another alignment, and its rows."""
-        (kept,) = ((self.rows >= start) & (self.rows < stop)).nonzero()
-        own = torch.empty(len(kept), self.vectors.shape[1])
-        self.vectors.take(kept, axis=0, out=own.numpy(), mode="clip")
-        return own, self.rows[kept] - start
+
+class Strips(NamedTuple):
+    """Valid for as long as the strips' vectors live."""
+
+    # Strips × rows. It is 0 where the strip lacks the row.
+    addresses: IndexGrid
+    # Where each strip starts, and the end of the last.
+    columns: Indices
+
+    @classmethod
+    def of(cls, strips: Sequence[Strip], height: int) -> Self:
+        addresses = np.zeros((len(strips), height + 1), np.int64)
+        for own, (vectors, rows) in zip(addresses, strips, strict=True):
+            if vectors.dtype != np.float32 or not vectors.flags.c_contiguous:
+                raise ValueError("A strip's vectors must be contiguous, and of single precision.")
+            starts = vectors.ctypes.data + vectors.strides[0] * np.arange(len(vectors))
+            own[np.minimum(rows, height)] = starts
+        return cls(addresses, offsets_of(np.array([strip.vectors.shape[1] for strip in strips])))
 
 
-class Dense:
-    """The rows from `start` on, one for each of `scale`, and multiplied by it."""
-
-    def __init__(self, strips: Sequence[Strip], start: int, scale: Floats) -> None:
-        widths = [strip.vectors.shape[1] for strip in strips]
-        self._cells = large_zeros(len(scale), sum(widths))
-        for (vectors, rows), column in zip(strips, accumulate(widths, initial=0), strict=False):
-            add_rows(vectors, rows - start, scale, self._cells.numpy(), column)
-
-    def times(self, directions: Tensor) -> Tensor:
-        return self._cells @ directions
-
-    def transposed_times(self, basis: Tensor) -> Tensor:
-        return self._cells.T @ basis
-
-    def squared_lengths(self) -> Tensor:
-        return squared_lengths(self._cells)
+@helper
+def _filled(matrix: Strips, strip: int, first: int, beside: FloatGrid) -> tuple[Indices, Indices]:
+    """The addresses of the strip's rows from `first` on, and of those that go with them."""
+    own, others, count = np.empty(len(beside), np.int64), addresses_of(beside), 0
+    for row in range(len(beside)):
+        own[count], others[count] = matrix.addresses[strip, first + row], others[row]
+        count += own[count] != 0
+    return own[:count], others[:count]
 
 
-class Sparse:
-    """As `Dense`, at a cost that follows the filled cells."""
-
-    def __init__(self, strips: Sequence[Strip], start: int, scale: Floats) -> None:
-        self._strips = [strip.within(start, start + len(scale)) for strip in strips]
-        self._ones = np.ones_like(scale)
-        for cells, rows in self._strips:
-            cells.mul_(torch.from_numpy(scale[rows, None]))
-
-    def times(self, directions: Tensor) -> Tensor:
-        total = torch.zeros(len(self._ones), directions.shape[1])
-        parts = directions.split([cells.shape[1] for cells, _ in self._strips])
-        for (cells, rows), part in zip(self._strips, parts, strict=True):
-            add_rows((cells @ part).numpy(), rows, self._ones, total.numpy(), 0)
-        return total
-
-    def transposed_times(self, basis: Tensor) -> Tensor:
-        return torch.cat(
-            [
-                cells.T @ basis.index_select(0, torch.from_numpy(rows))
-                for cells, rows in self._strips
-            ]
-        )
-
-    def squared_lengths(self) -> Tensor:
-        total = torch.zeros(len(self._ones), 1)
-        for cells, rows in self._strips:
-            total.numpy()[rows] += squared_lengths(cells).numpy()
-        return total
+@helper
+def add_times(matrix: Strips, first: int, directions: FloatGrid, out: FloatGrid) -> None:
+    """Its rows from `first` on, one for each of `out`, times the directions."""
+    if directions.shape != (matrix.columns[-1], out.shape[1]):
+        raise ValueError("The directions do not fit the matrix.")
+    for strip in range(len(matrix.addresses)):
+        part = directions[matrix.columns[strip] : matrix.columns[strip + 1]]
+        lefts, outs = _filled(matrix, strip, first, out)
+        for address in lefts:
+            prefetch_bytes(address, CELL_BYTES * len(part))
+        add_sums(lefts, steps_along(len(part)), addresses_of(part), outs, out.shape[1])
 
 
-def form_for(strips: Sequence[Strip], height: int) -> type[Dense | Sparse]:
-    """For the first rows."""
-    filled = sum(np.count_nonzero(rows < height) * vectors.shape[1] for vectors, rows in strips)
-    cells = height * sum(vectors.shape[1] for vectors, _ in strips)
-    return Dense if filled > MOST_FILLED_SHARE * cells else Sparse
-
-
-def large_zeros(rows: int, columns: int) -> Tensor:
-    """Aligned as torch would, but made by numpy, whose huge pages cost far less to touch."""
-    cells = np.zeros(rows * columns + _ALIGNMENT, np.float32)
-    first = -cells.ctypes.data % _ALIGNMENT // cells.itemsize
-    return torch.from_numpy(cells[first : first + rows * columns].reshape(rows, columns))
-
-
-def squared_lengths(cells: Tensor) -> Tensor:
-    squares: Tensor = torch.linalg.vector_norm(cells, dim=1, keepdim=True).square()
-    return squares
+@helper
+def add_transposed_times(matrix: Strips, first: int, basis: FloatGrid, out: FloatGrid) -> None:
+    """The transpose of its rows from `first` on, one for each of the basis, times that."""
+    if out.shape != (matrix.columns[-1], basis.shape[1]):
+        raise ValueError("The basis does not fit the result.")
+    for strip in range(len(matrix.addresses)):
+        part = out[matrix.columns[strip] : matrix.columns[strip + 1]]
+        steps, rights = _filled(matrix, strip, first, basis)
+        add_sums(steps_along(len(part)), steps, rights, addresses_of(part), out.shape[1])
 
 
 @vector_helper
-def add_times(total: Floats, weight: float, vector: Floats) -> None:
-    for at in range(min(len(total), len(vector))):
-        total[at] += weight * vector[at]
-
-
-@long_kernel
-def add_rows(vectors: StoredGrid, rows: Indices, scale: Floats, to: FloatGrid, column: int) -> None:
-    """Scaled, and from this column on. Rows that `to` lacks are left out."""
-    for own, row in enumerate(rows):
-        if 0 <= row < len(to):
-            add_times(to[row][column:], scale[row], vectors[own])
+def add_squared_lengths(matrix: Strips, first: int, out: Floats) -> None:
+    """Of rows from `first` on that the matrix has."""
+    for strip in range(len(matrix.addresses)):
+        width = matrix.columns[strip + 1] - matrix.columns[strip]
+        for row in range(len(out)):
+            address = matrix.addresses[strip, first + row]
+            if address:
+                cells, total = carray(pointer(address), width, np.float32), np.float32(0)
+                for at in range(width):
+                    total += cells[at] * cells[at]
+                out[row] += total

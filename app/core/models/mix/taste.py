@@ -15,7 +15,6 @@ from app.core.models.mix.index.whole import Index
 from app.core.models.mix.part import Batch, Counted, Feature, Histories, Situation, recency
 from app.core.models.mix.reader import Reader
 from app.core.models.mix.retrieval import Listed, Retrieval, add, add_scaled
-from app.core.models.mix.strips import add_times
 from app.core.models.mix.taste_pools import NO_POOL
 from app.core.models.svd import RANK_IN_ALL, Svd
 from app.core.profile import NO_ITEMS, Profile
@@ -183,6 +182,12 @@ def _fetch_ahead(vectors: FloatGrid, rows: Indices, at: int) -> None:
 
 
 @vector_helper
+def _add_times(total: Floats, weight: float, vector: Floats) -> None:
+    for at in range(min(len(total), len(vector))):
+        total[at] += weight * vector[at]
+
+
+@vector_helper
 def _dot(view: Floats, vector: Floats) -> Real:
     total = np.float32(0)
     for dimension in range(len(view)):
@@ -212,9 +217,9 @@ def _views(
         for at in range(offsets[user], offsets[user + 1]):
             _fetch_ahead(vectors, rows, at)
             row = rows[at]
-            add_times(whole, faded[0, at] * history_scale[row], vectors[row])
-            add_times(late, faded[1, at] * history_scale[row], vectors[row])
-            add_times(cosines, faded[0, at] * inverse_shrunk_lengths[row], vectors[row])
+            _add_times(whole, faded[0, at] * history_scale[row], vectors[row])
+            _add_times(late, faded[1, at] * history_scale[row], vectors[row])
+            _add_times(cosines, faded[0, at] * inverse_shrunk_lengths[row], vectors[row])
     for view in range(len(views)):
         for dimension, kept in enumerate(shrinkage):
             views[view, dimension] *= kept

@@ -126,9 +126,8 @@ def _pooled(
         strips, scale, weights, searched, dimensions, recipe.seed, threads
     )
     # A vector of an item that too few people have would tell of their other items.
-    vectors.numpy()[:-1] *= ((counts >= recipe.min_link_users) / scale)[:, None]
-    arrays = {"counts": counts, "vectors": vectors.numpy(), "power": power.numpy()}
-    return {"keys": every.keys[chosen], **arrays}
+    vectors[:-1] *= ((counts >= recipe.min_link_users) / scale)[:, None]
+    return {"keys": every.keys[chosen], "counts": counts, "vectors": vectors, "power": power}
 
 
 def _items_searched(counts: Indices, width: int, dimensions: int) -> int:

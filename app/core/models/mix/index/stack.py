@@ -5,11 +5,10 @@ numba takes no list of arrays of mixed types, so the loop is given their address
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numba import carray, types
-from numba.extending import intrinsic
+from numba import carray
 
 from app.core.arrays import Array
 from app.core.compiled import (
@@ -17,6 +16,7 @@ from app.core.compiled import (
     IndexGrid,
     helper,
     long_kernel,
+    pointer,
     prefetch_bytes,
     vector_helper,
 )
@@ -96,17 +96,9 @@ def _layouts_of(tables: Iterable[Table | None]) -> IndexGrid:
     return np.frombuffer(layouts, np.int64).reshape(-1, LAYOUT.size // 8).copy()
 
 
-@intrinsic
-def _pointer(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(address), generate
-
-
 @vector_helper
 def _copy(address: int, width: int, start: int, out: Array) -> None:
-    first, count = _pointer(address + start * width), len(out)
+    first, count = pointer(address + start * width), len(out)
     if width == 1:
         bytes_ = carray(first, count, np.uint8)
         for at in range(count):
@@ -137,7 +129,7 @@ def _locate(layouts: IndexGrid, starts: Indices, rows: Indices) -> tuple[Indices
             middle = (low + high) // 2
             low, high = (middle, high) if starts[middle] <= row else (low, middle)
         if row >= 0 and layouts[low, 0]:
-            own = carray(_pointer(layouts[low, 0] + 8 * (row - starts[low])), 2, np.int64)
+            own = carray(pointer(layouts[low, 0] + 8 * (row - starts[low])), 2, np.int64)
             places[at, 0], places[at, 1], length = low, own[0], own[1] - own[0]
         offsets[at + 1] = offsets[at] + length
     return offsets, places

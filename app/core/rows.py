@@ -161,4 +161,4 @@ def _sorted_codes(ids: Sequence[str], codes: Indices) -> tuple[tuple[str, ...], 
     used.sort(key=ids.__getitem__)
     renumbered = np.zeros(len(ids), np.int64)
     renumbered[used] = np.arange(len(used))
-    return tuple(ids[code] for code in used), renumbered[codes]
+    return tuple(map(ids.__getitem__, used)), renumbered[codes]

@@ -1,13 +1,14 @@
-"""Reading the current release's manifest, and reporting damage to its files."""
+"""The current release's manifest, and reporting damage to its files."""
 
 from collections.abc import Collection
 from functools import lru_cache
+from typing import Any
 
-from sqlalchemy import Connection, Text, cast, select
+from sqlalchemy import JSON, ColumnElement, Connection, Text, cast, literal, select
 
 from app.core.manifest import FORMAT, Manifest
 from app.core.versions import refuse_newer
-from app.db.sql import among
+from app.db.sql import among, is_sqlite
 from app.db.tables import releases, shards, state
 
 _CURRENT = select(releases.c.id, cast(releases.c.manifest, Text)).join(
@@ -25,6 +26,12 @@ def _parsed(manifest: str) -> Manifest:
     """An erasure reads the same manifest several times. It holds no id."""
     refuse_newer("The current release", manifest, FORMAT)
     return Manifest.model_validate_json(manifest)
+
+
+def as_stored(db: Connection, manifest: Manifest) -> ColumnElement[Any]:
+    """By way of a dict, it would hold the write lock several times as long."""
+    text = literal(manifest.model_dump_json(), Text)
+    return text if is_sqlite(db) else cast(text, JSON)
 
 
 def report_damage(db: Connection, file_names: Collection[str]) -> None:

@@ -135,11 +135,7 @@ def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, tim
     }
     batch = interactions.c.batch
     counts_from = case(late_imports, value=batch, else_=batch) if late_imports else batch
-    # SQLite needs neither a cast nor a separator, and takes a quarter longer with each.
-    keys, stamps = (
-        func.group_concat(number) if is_sqlite(db) else func.string_agg(cast(number, Text), ",")
-        for number in (interactions.c.item_key, STAMP)
-    )
+    keys, stamps = _with_commas(db, interactions.c.item_key), _with_commas(db, STAMP)
     types = func.coalesce(types_as_json(is_sqlite(db)), "")
     owned = interactions.c.user_key == users.c.key
     if any_attributed(db):
@@ -152,6 +148,11 @@ def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, tim
     )
 
 
+def _with_commas(db: Connection, number: ColumnElement[int]) -> Any:
+    """An aggregate. SQLite needs no cast and no separator, and takes a quarter longer with each."""
+    return func.group_concat(number) if is_sqlite(db) else func.string_agg(cast(number, Text), ",")
+
+
 def types_as_json(sqlite: bool) -> Any:
     """An aggregate: the rows' types as a JSON array, or null if none has one."""
     types = (func.json_group_array if sqlite else func.json_agg)(interactions.c.type)
@@ -162,15 +163,14 @@ def _read_page(db: Connection, query: Select[*tuple[Any, ...]]) -> StoredRows:
     found = db.execute(query).all()
     parts = [row[2].split(" ", 2) if row[2] else (None, "", "") for row in found]
     lists = _split([keys for keys, _, _ in parts])
-    encoded = pc.list_flatten(lists).dictionary_encode()
-    item_keys = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
-    item_ids = _item_ids(db, np.sort(encoded.dictionary.cast(pa.int64()).to_numpy()).tolist())
+    keys = _numbers(lists)
+    item_keys, item_ids = _item_ids(db, np.sort(pc.unique(keys).to_numpy()).tolist())
     return StoredRows(
         user_ids=[row[0] for row in found],
         labels=[row[1] for row in found],
-        item_ids=[item_ids[key] for key in item_keys],
+        item_ids=item_ids,
         users=pc.list_parent_indices(lists).to_numpy().astype(np.int64),
-        items=encoded.indices.to_numpy().astype(np.int64),
+        items=pc.index_in(keys, item_keys).to_numpy().astype(np.int64),
         events=_parsed_events(parts, pc.list_value_length(lists).fill_null(0).to_pylist()),
     )
 
@@ -179,13 +179,16 @@ def _split(lists: list[str | None]) -> pa.Array:
     return pc.split_pattern(pa.array(lists, pa.large_string()), ",")
 
 
+def _numbers(lists: pa.Array) -> pa.Array:
+    return pc.list_flatten(lists).cast(pa.int64())
+
+
 def _parsed_events(parts: Sequence[Sequence[Any]], lengths: list[int]) -> Events | None:
     if not any(stamps or types for _, stamps, types in parts):
         return None
     events = unordered_events(sum(lengths))
     if any(stamps for _, stamps, _ in parts):
-        listed = _split([stamps or None for _, stamps, _ in parts])
-        events.stamps[:] = pc.list_flatten(listed).cast(pa.int64()).to_numpy()
+        events.stamps[:] = _numbers(_split([stamps or None for _, stamps, _ in parts])).to_numpy()
     code_of: dict[str | None, int] = {None: 0}
     for (_, _, types), end, length in zip(parts, accumulate(lengths), lengths, strict=True):
         if types:
@@ -194,8 +197,9 @@ def _parsed_events(parts: Sequence[Sequence[Any]], lengths: list[int]) -> Events
     return replace(events, type_names=list(code_of))
 
 
-def _item_ids(db: Connection, keys: Collection[int]) -> dict[str, str]:
-    """By the key's digits. One document takes half the time of a result row for each."""
-    gather = func.json_group_object if is_sqlite(db) else func.json_object_agg
-    named = cast(gather(cast(items.c.key, Text), items.c.id), Text)
-    return dict(json.loads(db.scalar(select(named).where(among(items.c.key, keys))) or "{}"))
+def _item_ids(db: Connection, keys: Collection[int]) -> tuple[pa.Array, list[str]]:
+    """The keys in some order, and their ids. A result row for each takes several times as long."""
+    gather = func.json_group_array if is_sqlite(db) else func.json_agg
+    columns = _with_commas(db, items.c.key), cast(gather(items.c.id), Text)
+    found, ids = db.execute(select(*columns).where(among(items.c.key, keys))).one()
+    return _numbers(_split([found])), json.loads(ids or "[]")

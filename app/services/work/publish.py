@@ -20,7 +20,7 @@ from app.core.rows import Indices, Rows
 from app.core.threads import computing
 from app.db import jobs as queue
 from app.db.generations import end_generation, generation_in, recipe_of, stale_shards
-from app.db.releases import current_manifest
+from app.db.releases import as_stored, current_manifest
 from app.db.rows import read_probes
 from app.db.sql import Clock, among
 from app.db.tables import files, generations, jobs, releases, shards, state
@@ -224,7 +224,7 @@ def _make_current(db: Connection, manifest: Manifest, base: Manifest | None) -> 
             revision=manifest.revision,
             digest=manifest.digest,
             combiner_file=manifest.combiner.file,
-            manifest=manifest.model_dump(),
+            manifest=as_stored(db, manifest),
             created_at=Clock(),
         )
         .returning(releases.c.id)

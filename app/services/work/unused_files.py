@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, select, union
+from sqlalchemy import Connection, except_, select
 
 from app.core.manifest import STEM_LENGTH
 from app.db.generations import holds_erased_data
@@ -22,7 +22,9 @@ _NEWEST = (
     select(shards.c.newest_file),
     select(releases.c.combiner_file).join(state, state.c.release == releases.c.id),
 )
-_NEEDED: Any = union(*_NEWEST, select(shards.c.served_file), _BEING_WRITTEN)
+_UNNEEDED: Any = except_(
+    select(files.c.name), *_NEWEST, select(shards.c.served_file), _BEING_WRITTEN
+)
 
 
 def drop_erased_sub_models(db: Connection, through: int) -> None:
@@ -36,8 +38,7 @@ def erased_data_is_being_written(db: Connection, through: int) -> bool:
 
 
 def unregister_unneeded(db: Connection) -> None:
-    unneeded = set(db.scalars(select(files.c.name))) - set(db.scalars(_NEEDED))
-    if unneeded:
+    if unneeded := db.scalars(_UNNEEDED).all():
         db.execute(files.delete().where(among(files.c.name, unneeded)))
         db.execute(probes.delete().where(among(probes.c.file, unneeded)))
 
@@ -50,7 +51,7 @@ def delete_unregistered(deployment: Deployment) -> None:
         # its combiner's file.
         registered = {name[:STEM_LENGTH] for name in db.scalars(select(files.c.name))}
         pieces = _current_pieces(db)
-    others = (name for name in stored if name not in pieces and ".safetensors" in name)
+    others = (name for name in set(stored) - pieces if ".safetensors" in name)
     unused = [name for name in others if name[:STEM_LENGTH] not in registered]
     wait_for_each(deployment.models.delete, unused)
 

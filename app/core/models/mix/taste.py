@@ -253,7 +253,6 @@ def _homes(index: Index, pools: list[_Placed]) -> Indices:
     """For each item its pool, or one past the last."""
     best: Indices = np.full(len(index), len(pools))
     for number, placed in enumerate(pools):
-        claims = (placed.pool.counts << _POOL_BITS) | number
-        best[placed.positions] = np.maximum(best[placed.positions], claims)
+        np.maximum.at(best, placed.positions, (placed.pool.counts << _POOL_BITS) | number)
     best &= 2**_POOL_BITS - 1
     return best

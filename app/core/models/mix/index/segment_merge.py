@@ -127,7 +127,7 @@ class SegmentMerge:
     def _loads(self, starts: Indices) -> Array:
         """For each segment, about how many of the shards' entries must be read."""
         loads = np.zeros(len(starts) - 1)
-        for rows in self._tables:
+        for rows in (rows for rows in self._tables if len(rows.stale)):
             entries = sum(shard.entries(rows.merge.name) for shard in self._shards)
             shares = self._sums[0, rows.stale] / self._sums[0].sum()
             segments = starts.searchsorted(rows.stale, "right") - 1

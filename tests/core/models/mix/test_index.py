@@ -1,3 +1,4 @@
+import gc
 from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.artifacts.model_file import checked_piece, encode_arrays
 from app.core import groups, rows
 from app.core.arrays import digest_arrays, digest_piece, encode_ids
 from app.core.combine import mixer
@@ -309,6 +311,27 @@ def fetch_few(release, left, number, _):
     if next(left, None) is None:
         raise LookupError
     return stored_piece(release, number)
+
+
+def test_a_segment_leaves_the_garbage_collector_few_objects_to_visit():
+    """Every request waits while it visits them all. These are itself, its tables and their dict."""
+    built = index_of(histories(np.random.default_rng(0), range(200), 900), Recipe(SHARDS))
+
+    def fetch(number, digest):
+        return checked_piece(encode_arrays(stored_piece(built, number)), digest)
+
+    loaded = Reading(NO_INDEX).index(built.root(), fetch, serving=True)
+    gc.collect()
+    for index in (built, loaded):
+        assert len(index.tables) == 2
+        assert max(map(objects_visited, index.segments)) == 4
+
+
+def objects_visited(held):
+    if isinstance(held, type):
+        return 0
+    parts = [held.base] if isinstance(held, np.ndarray) else gc.get_referents(held)
+    return gc.is_tracked(held) + sum(map(objects_visited, parts))
 
 
 def test_an_id_that_takes_anothers_key_is_served_in_its_place():

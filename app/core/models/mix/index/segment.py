@@ -51,7 +51,11 @@ class Segment:
     def read(
         cls, arrays: Arrays, digest: bytes, names: Collection[str], numbering: Numbering
     ) -> Self:
-        """Raises `UnknownItemError` if a pair leads to an item that `numbering` lacks."""
+        """Raises `UnknownItemError` if a pair leads to an item that `numbering` lacks.
+
+        It keeps copies. A decoded array comes with two objects that the garbage collector visits,
+        and those of a large index would stall every request for a fifth of a second.
+        """
         tables = {}
         for name in names:
             if table := table_in(arrays, name):
@@ -59,8 +63,10 @@ class Segment:
                     slots = numbering.slots_of(table.targets)
                 else:
                     slots = numbering.slots_of(arrays["keys"]).take(table.targets)
-                tables[name] = table.with_targets(slots)
-        return cls(arrays["keys"], arrays["item_ids"], arrays["sums"], tables, digest)
+                sums = tuple(column.copy() for column in table.sums)
+                tables[name] = Table(table.offsets.copy(), slots, sums)
+        keys, encoded_ids, by_item = (arrays[name].copy() for name in ("keys", "item_ids", "sums"))
+        return cls(keys, encoded_ids, by_item, tables, digest)
 
     def stored(self, numbering: Numbering) -> Arrays:
         """Targets go by key, so that the file stays right when other segments' items change.

@@ -39,7 +39,8 @@ class Block(NamedTuple):
         """As it is held, if it has any pair."""
         if not len(self.targets):
             return None
-        return Table(self.offsets, self.targets.astype(np.int32), [*map(narrowest, self.sums)])
+        # The garbage collector stops visiting a tuple of arrays, but not a list.
+        return Table(self.offsets, self.targets.astype(np.int32), tuple(map(narrowest, self.sums)))
 
 
 class Addresses(NamedTuple):

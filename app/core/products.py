@@ -7,9 +7,9 @@ cell is one sum in a fixed order. The right factor and the result are `padded`.
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 from app.core.compiled import FloatGrid, StoredGrid, helper
@@ -18,7 +18,7 @@ from app.core.rows import Indices
 CELL_BYTES = 4
 COLUMNS_MULTIPLE = 48
 # A tile of the result fills three quarters of the vector registers.
-_LANES, _TILE_ROWS = (16, 8) if binding.get_host_cpu_features().get("avx512f") else (8, 4)
+_LANES, _TILE_ROWS = (16, 8) if "+avx512f" in codegen.get_host_cpu_features() else (8, 4)
 _TILE_VECTORS = 3
 _TILE_BYTES = CELL_BYTES * _LANES * _TILE_VECTORS
 

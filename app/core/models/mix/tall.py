@@ -23,7 +23,13 @@ from app.core.models.mix.strips import (
     add_transposed_times,
 )
 from app.core.models.pooling import POWER_ITERATIONS, eigenrotation
-from app.core.products import add_product, add_transposed_product, aligned_zeros, padded
+from app.core.products import (
+    add_product,
+    add_transposed_product,
+    aligned_zeros,
+    padded,
+    padded_width,
+)
 
 MOST_BLOCKS = 4
 # A smaller block is multiplied sooner than it is handed to a thread.
@@ -75,7 +81,7 @@ def _leading_directions(
     shape = len(scale), int(matrix.columns[-1])
     rank, generator = min(dimensions, *shape), torch.Generator().manual_seed(seed)
     directions, whitening = torch.randn(shape[1], rank, generator=generator), torch.zeros(0, rank)
-    basis = padded(np.zeros((len(scale), rank), np.float32))
+    basis = aligned_zeros(len(scale), padded_width(rank))
     diagonal = np.zeros_like(scale) if weights is None else _NO_DIAGONAL
     for _ in range(1 + POWER_ITERATIONS):
         turned = _weighed(directions, weights), padded(whitening.numpy())

@@ -10,7 +10,11 @@ Outcome = TypeVar("Outcome")
 
 
 class Batcher(Generic[Given, Outcome]):
-    """Never waits for a batch to fill: it takes whatever arrived while the last one ran."""
+    """Never waits for a batch to fill: it takes whatever arrived while the last one ran.
+
+    A pass of the event loop starts one batch at most. Other requests need several passes each, and
+    must not wait for a whole queue in every one.
+    """
 
     def __init__(
         self, work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]], at_once: int
@@ -41,3 +45,5 @@ class Batcher(Generic[Given, Outcome]):
                 for (_, reply), outcome in zip(batch, outcomes, strict=True):
                     if not reply.cancelled():
                         reply.set_result(outcome)
+            if self._waiting:
+                await asyncio.sleep(0)

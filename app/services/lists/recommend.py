@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NotRequired
+from itertools import groupby
+from typing import Any, Literal, NamedTuple, NotRequired
 
 from anyio import to_thread
 from pydantic_core import to_json
@@ -16,7 +17,6 @@ from app.db.histories import History, HistoryReader
 from app.errors import InvalidInputError, UnavailableError
 from app.runtime.batcher import Batcher
 from app.runtime.per_loop import PerLoop
-from app.runtime.turns import Turns
 from app.services.deployment import Deployment
 from app.services.lists.filters import Matcher, read_filter
 from app.services.lists.order import Listed, ListKind, pages
@@ -27,6 +27,8 @@ from app.serving.replica import Replica
 from app.serving.served import Served
 
 USERS_A_READ = 32
+# Ranked together they cost a third less, and other routes wait for all of them.
+PLAIN_LISTS_A_PASS = 8
 # Sorting or writing out this many items takes a few milliseconds.
 ITEMS_AT_A_STRETCH = 5_000
 # An item of a varied page costs as much as this many.
@@ -91,6 +93,20 @@ class ListRequest:
             WORK_OF_VARIETY if self.variety else 1
         ) > ITEMS_AT_A_STRETCH
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is quick and cannot be refused, so that it takes no other request with it."""
+        is_shaped = self.filter or self.category or self.variety or self.explain
+        named = len(self.history) + len(self.exclude) + len(self.candidates or ())
+        is_short = (self.offset + self.n + named) * PLAIN_LISTS_A_PASS <= ITEMS_AT_A_STRETCH
+        return self.kind == "recommendations" and is_short and not is_shaped
+
+
+class _Confirmed(NamedTuple):
+    served: Served | None
+    stored: History | None
+    request: ListRequest
+
 
 def make_replica(deployment: Deployment) -> Replica:
     return Replica(
@@ -103,20 +119,20 @@ def make_replica(deployment: Deployment) -> Replica:
 
 
 class Recommender:
-    """For one event loop. On PostgreSQL, the requests that arrive together share one read."""
+    """For one event loop. The requests that arrive together share one read, and one ranking."""
 
     def __init__(self, deployment: Deployment, replica: Replica) -> None:
         self._replica = replica
-        self._turns = Turns()
         self._long_list = PerLoop(asyncio.Lock)
         self._reader = HistoryReader(deployment.database, deployment.keyring)
-        # SQLite has no round trip to share.
-        self._batcher = None if deployment.database.is_sqlite else Batcher(self._read, USERS_A_READ)
+        self._reads = Batcher(self._read, USERS_A_READ)
+        self._plain_lists = Batcher(_answer_together, PLAIN_LISTS_A_PASS)
+        self._other_lists = Batcher(_answer_each, 1)
 
     async def recommend(self, request: ListRequest) -> Recommendations:
-        served, history = await self._read_for(request.user_id)
-        await self._turns.take()
-        return answer(served, history, request)
+        served, history = await self._reads.submit(request.user_id)
+        queue = self._plain_lists if request.is_plain else self._other_lists
+        return await queue.submit(_Confirmed(served, history, request))
 
     async def as_json(self, request: ListRequest) -> bytes:
         """Long lists are made on a thread, one at a time, while the loop serves others."""
@@ -124,18 +140,13 @@ class Recommender:
             return to_json(await self.recommend(request))
         # Before the read, so that no queue keeps a replaced release alive.
         async with self._long_list.get():
-            served, history = await self._read_for(request.user_id)
+            served, history = await self._reads.submit(request.user_id)
             return await to_thread.run_sync(lambda: _in_pieces(answer(served, history, request)))
 
     async def served(self) -> Served | None:
         """A release that may be served, or None before any training. Raises if there is none."""
-        served, _ = await self._read_for(None)
+        served, _ = await self._reads.submit(None)
         return served
-
-    async def _read_for(self, user_id: str | None) -> tuple[Served | None, History | None]:
-        if self._batcher:
-            return await self._batcher.submit(user_id)
-        return (await self._read([user_id]))[0]
 
     async def _read(self, user_ids: list[str | None]) -> list[tuple[Served | None, History | None]]:
         served, histories = await self._confirmed({user for user in user_ids if user is not None})
@@ -158,6 +169,23 @@ class Recommender:
                 # A swap during the read is no failure.
                 if replica.served() is served:
                     raise
+
+
+async def _answer_each(batch: list[_Confirmed]) -> list[Recommendations]:
+    return [answer(*confirmed) for confirmed in batch]
+
+
+async def _answer_together(batch: list[_Confirmed]) -> list[Recommendations]:
+    """Plain requests, each from the release that was confirmed for it."""
+    answered: list[Recommendations] = []
+    for served, group in groupby(batch, lambda confirmed: confirmed.served):
+        if served is None:
+            answered += await _answer_each([*group])
+            continue
+        queries = [_query(stored or History(), request) for _, stored, request in group]
+        lists = pages(served, "recommendations", "", queries, Matcher(served.placement))
+        answered += [_shape(served, listed) for listed in lists]
+    return answered
 
 
 def answer(served: Served | None, stored: History | None, request: ListRequest) -> Recommendations:

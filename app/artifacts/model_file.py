@@ -22,6 +22,7 @@ from app.core.manifest import FileEntry
 from app.core.models.base import Weights
 from app.core.recipe import Recipe
 from app.core.submodel import SubModel
+from app.core.threads import one_thread
 from app.errors import NewerFormatError
 
 
@@ -51,6 +52,8 @@ def arrays_of(tensors: Weights) -> Arrays:
 
 def tensors_of(arrays: Arrays) -> Weights:
     """Copies, aligned as trained tensors are. BLAS may round differently on other alignments."""
+    # Or torch would copy on every core, and its threads spin on them for milliseconds after.
+    one_thread()
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 

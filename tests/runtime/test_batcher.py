@@ -1,14 +1,14 @@
 import asyncio
 
-from app.runtime.turns import Turns
+from app.runtime.batcher import Batcher
 
 
-def test_other_work_runs_between_turns_and_a_cancelled_one_holds_none_up():
-    turns, done = Turns(), []
+def test_other_work_runs_between_batches_and_a_cancelled_request_holds_none_up():
+    done = []
 
-    async def compute(name):
-        await turns.take()
-        done.append(name)
+    async def compute(names):
+        done.extend(names)
+        return [name.upper() for name in names]
 
     async def other_work():
         for _ in range(20):
@@ -16,11 +16,11 @@ def test_other_work_runs_between_turns_and_a_cancelled_one_holds_none_up():
             await asyncio.sleep(0)
 
     async def together():
-        *computing, other = map(asyncio.create_task, [*map(compute, "abcde"), other_work()])
-        await asyncio.sleep(0)
-        computing[2].cancel()
-        await other
-        await asyncio.wait_for(compute("f"), 10)
+        batcher = Batcher(compute, 2)
+        replies = [batcher.submit(name) for name in "abcde"]
+        replies.pop(2).cancel()
+        await other_work()
+        return await asyncio.wait_for(asyncio.gather(*replies, batcher.submit("f")), 10)
 
-    asyncio.run(together())
-    assert [run for run in "".join(done).split("-") if run] == list("abdef")
+    assert asyncio.run(together()) == list("ABDEF")
+    assert [run for run in "".join(done).split("-") if run] == ["ab", "cd", "e", "f"]

@@ -1,10 +1,12 @@
 import asyncio
 
 import httpx
+import pytest
 
+from app.core.ranking import Ranker
 from app.db.histories import HistoryReader
-from app.errors import UnavailableError
-from app.services.lists.recommend import ListRequest
+from app.errors import InvalidInputError, UnavailableError
+from app.services.lists.recommend import ListRequest, Recommender
 
 REQUESTS = [ListRequest(f"user-{number}", n=1 + number % 7) for number in range(50)]
 
@@ -14,6 +16,59 @@ def test_concurrent_requests_get_the_answers_that_they_would_get_alone(trained):
     alone = [trained.ask_together([ask])[0] for ask in asks]
     assert trained.ask_together(asks) == alone
     assert [answer["source"] for answer in alone[-3:]] == ["personal", "popular", "personal"]
+
+
+@pytest.mark.quick
+def test_plain_requests_share_a_ranking_and_a_refusal_takes_none_with_it(trained, monkeypatch):
+    best = trained.items_for("user-1", n=5)
+    plain = [
+        ListRequest("user-1", exclude=best[:2]),
+        ListRequest("user-1", offset=3, include_seen=True),
+        ListRequest("user-1", candidates=best[2:]),
+        ListRequest("user-2", history=best),
+        ListRequest("a stranger"),
+    ]
+    others = [
+        ListRequest("user-1", explain=True),
+        ListRequest("user-1", category=["none such"]),
+        ListRequest("user-1", n=1000),
+        ListRequest(kind="similar", item_id=best[0]),
+    ]
+    alone = [trained.ask_together([ask])[0] for ask in (*others, *plain)]
+    sizes, rank = [], Ranker.rank
+
+    def counted(ranker, queries):
+        sizes.append(len(queries))
+        return rank(ranker, queries)
+
+    monkeypatch.setattr(Ranker, "rank", counted)
+    asks = [ListRequest("user-1", filter="not JSON"), *others, *plain]
+    refusal, *answers = trained.ask_together(asks, return_exceptions=True)
+    assert isinstance(refusal, InvalidInputError)
+    assert answers == alone
+    assert max(sizes) == len(plain)
+
+
+@pytest.mark.quick
+def test_requests_ranked_across_a_swap_keep_the_release_that_each_confirmed(trained, monkeypatch):
+    replica = trained.site.state.context.replica
+    old = replica.served()
+    before = trained.ask_together(REQUESTS[:2])
+    trained.erase(user_ids=["user-9"])
+    after = trained.ask_together(REQUESTS[:2])
+    assert before[0]["release"] != after[0]["release"]
+    releases = [old, replica.served()]
+
+    async def confirmed_in_turn(self, user_ids):
+        (_, first), (_, second) = await read(self, user_ids)
+        return zip(releases, (first, second), strict=True)
+
+    read = Recommender._read
+    monkeypatch.setattr(Recommender, "_read", confirmed_in_turn)
+    monkeypatch.setattr(
+        trained.site.state.context, "recommender", Recommender(trained.deployment, replica)
+    )
+    assert trained.ask_together(REQUESTS[:2]) == [before[0], after[1]]
 
 
 def test_other_routes_are_answered_while_recommendations_queue(trained):

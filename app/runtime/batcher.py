@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
+from app.runtime.per_loop import PerLoop
+
 Given = TypeVar("Given")
 Outcome = TypeVar("Outcome")
 
@@ -20,6 +22,18 @@ class Batcher(Generic[Given, Outcome]):
         self, work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]], at_once: int
     ) -> None:
         """`work` gives one outcome for each of a batch. Its failure is the whole batch's."""
+        self._queue = PerLoop(lambda: _Queue(work, at_once))
+
+    def submit(self, given: Given) -> asyncio.Future[Outcome]:
+        return self._queue.get().submit(given)
+
+
+class _Queue(Generic[Given, Outcome]):
+    """Of one event loop: a reply that another loop set would wake nobody."""
+
+    def __init__(
+        self, work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]], at_once: int
+    ) -> None:
         self._work = work
         self._at_once = at_once
         self._waiting: deque[tuple[Given, asyncio.Future[Outcome]]] = deque()

@@ -1,4 +1,6 @@
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from app.runtime.batcher import Batcher
 
@@ -24,3 +26,27 @@ def test_other_work_runs_between_batches_and_a_cancelled_request_holds_none_up()
 
     assert asyncio.run(together()) == list("ABDEF")
     assert [run for run in "".join(done).split("-") if run] == ["ab", "cd", "e", "f"]
+
+
+def test_each_event_loop_of_a_process_gets_its_own_replies():
+    first_is_at_work, second_is_answered = threading.Event(), threading.Event()
+
+    async def compute(names):
+        if names == ["a"]:
+            first_is_at_work.set()
+            await asyncio.to_thread(second_is_answered.wait, 10)
+        return [name.upper() for name in names]
+
+    batcher = Batcher(compute, 2)
+
+    async def ask(name):
+        return await asyncio.wait_for(batcher.submit(name), 5)
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(asyncio.run, ask("a"))
+        assert first_is_at_work.wait(10)
+        try:
+            assert asyncio.run(ask("b")) == "B"
+        finally:
+            second_is_answered.set()
+        assert first.result() == "A"

@@ -21,7 +21,6 @@ from app.db.state import bump
 from app.db.tables import api_keys, state
 from app.errors import NotFoundError
 from app.runtime.batcher import Batcher
-from app.runtime.per_loop import PerLoop
 from app.services import audit
 from app.services.deployment import Deployment
 from app.serving.replica import Replica
@@ -68,7 +67,7 @@ class KeyChecker:
         self._replica = replica
         self._admin_digest = _digest(load_admin_key(deployment.settings))
         self._known: dict[tuple[int, str], Caller] = {}
-        self._unknown = PerLoop(lambda: Batcher(self._look_up, KEYS_A_READ))
+        self._unknown = Batcher(self._look_up, KEYS_A_READ)
         self._next_read = 0.0
 
     async def recognise(self, key: str) -> Caller | None:
@@ -77,7 +76,7 @@ class KeyChecker:
             return Caller("admin key", frozenset({"admin"}))
         if caller := self._known.get((self._version(), digest)):
             return caller
-        return await self._unknown.get().submit(digest) if KEY_FORM.fullmatch(key) else None
+        return await self._unknown.submit(digest) if KEY_FORM.fullmatch(key) else None
 
     def _version(self) -> int:
         counters = self._replica.state

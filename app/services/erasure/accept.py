@@ -81,7 +81,7 @@ def erase(deployment: Deployment, request: ErasureRequest, actor: str) -> Erasur
 
 
 class ErasureBatcher:
-    """For one event loop. Single users who are asked for together share one transaction."""
+    """Single users who are asked for together share one transaction."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment

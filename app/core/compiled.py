@@ -103,6 +103,11 @@ def prefetch_bytes(address: int, count: int) -> None:
         _prefetch(line)
 
 
+@vector_helper
+def prefetch_entry(values: NDArray[Any], place: int) -> None:
+    _prefetch(np.int64(values.ctypes.data) + values.itemsize * np.int64(place))
+
+
 @helper
 def taken(values: NDArray[Any], places: NDArray[np.int64]) -> NDArray[Any]:
     """`values[places]`, which takes numba a second to compile wherever it stands."""

@@ -459,6 +459,17 @@ def test_keys_are_found_in_bulk_even_if_they_crowd_together():
     assert Numbering(keys).find(asked).tolist() == [*range(len(keys)), *[-1] * (len(keys) + 1)]
 
 
+EDGY_KEYS = st.integers(0, 9) | st.integers(0, 2**64 - 1) | st.integers(2**64 - 9, 2**64 - 1)
+
+
+@given(st.sets(EDGY_KEYS), st.lists(EDGY_KEYS))
+def test_keys_are_found_at_both_ends_of_their_range(held, others):
+    position_of = {key: position for position, key in enumerate(sorted(held))}
+    asked = [*others, *held]
+    found = Numbering(np.array([*position_of], np.uint64)).find(np.array(asked, np.uint64))
+    assert found.tolist() == [position_of.get(key, -1) for key in asked]
+
+
 def test_two_ids_with_one_key_train_as_the_first(monkeypatch):
     monkeypatch.setattr(rows, "keys_of", lambda ids: np.array([int(i) % 10 for i in ids], "u8"))
     by_user = {0: (0, [1, 2, 12]), 4: (0, [12, 3])}

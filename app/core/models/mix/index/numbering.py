@@ -10,7 +10,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.compiled import Int32s, helper, kernel, long_kernel, vector_helper
+from app.core.compiled import Int32s, helper, kernel, long_kernel, prefetch_entry, vector_helper
 from app.core.hashing import Keys
 from app.core.rows import Indices
 
@@ -18,6 +18,7 @@ Number = TypeVar("Number", np.int64, np.uint64)
 
 FEW_KEYS = 4096
 _STEPS_GUESSED = 2
+_AHEAD = 24
 
 
 class UnknownItemError(LookupError):
@@ -103,32 +104,31 @@ def _bucket_starts(keys: Keys, shift: int) -> Int32s:
 
 
 @vector_helper
-def _guess(keys: Keys, starts: Int32s, shift: int, wanted: Keys, positions: Indices) -> None:
-    """In short loops with no branch, so that the processor fetches many at once."""
-    last = np.uint64(len(keys) - 1)
+def _search(keys: Keys, starts: Int32s, shift: int, wanted: Keys, positions: Indices) -> None:
+    """A large catalogue is not in the processor's cache, so both steps are fetched ahead."""
+    last, last_wanted, bits = np.uint64(len(keys) - 1), len(wanted) - 1, np.uint64(shift)
     for at in range(len(wanted)):
-        positions[at] = starts[wanted[at] >> np.uint64(shift)]
-    for at in range(len(wanted)):
-        position = min(np.uint64(positions[at]), last)
+        prefetch_entry(starts, wanted[min(at + 2 * _AHEAD, last_wanted)] >> bits)
+        prefetch_entry(keys, starts[wanted[min(at + _AHEAD, last_wanted)] >> bits])
+        key = wanted[at]
+        guess = min(np.uint64(starts[key >> bits]), last)
         for _ in range(_STEPS_GUESSED):
-            position = min(position + np.uint64(keys[position] < wanted[at]), last)
-        positions[at] = position
+            guess = min(guess + np.uint64(keys[guess] < key), last)
+        low = np.int64(guess)
+        if keys[guess] < key:
+            high = starts[np.int64(key >> bits) + 1] - 1
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+        positions[at] = low if keys[low] == key else -1
 
 
 @helper
 def find(buckets: Buckets, wanted: Keys) -> Indices:
     keys, starts, shift = buckets
     positions = np.full(len(wanted), -1, np.int64)
-    if not len(keys):
-        return positions
-    _guess(keys, starts, shift, wanted, positions)
-    for at, key in enumerate(wanted):
-        if keys[positions[at]] != key:
-            low, high = positions[at], starts[np.int64(key >> np.uint64(shift)) + 1] - 1
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
-            positions[at] = low if keys[low] == key else -1
+    if len(keys):
+        _search(keys, starts, shift, wanted, positions)
     return positions
 
 

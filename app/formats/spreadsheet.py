@@ -16,16 +16,21 @@ def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]], stream: T
     writer.writerows(map(_protected, rows))
 
 
+def write_columns(columns: Iterable[Sequence[object]], stream: TextIO) -> None:
+    """The same with no header, and quicker for many short rows."""
+    csv.writer(stream).writerows(zip(*map(_protected, columns), strict=True))
+
+
 def unprotect(cell: str) -> str:
     """The text that `write_csv` was given for this cell."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
-def _protected(row: Sequence[object]) -> list[object]:
+def _protected(cells: Sequence[object]) -> list[object]:
     # Most text starts with a letter or a digit, which is quicker to see than to match.
     return [
         f"'{cell}"
         if isinstance(cell, str) and not cell[:1].isalnum() and _FORMULA.match(cell)
         else cell
-        for cell in row
+        for cell in cells
     ]

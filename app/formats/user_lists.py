@@ -2,21 +2,19 @@
 
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet
 from pydantic_core import to_json
 
 from app.errors import InvalidInputError
-from app.formats.spreadsheet import write_csv
+from app.formats.spreadsheet import write_columns
 
 # Each is the answer of a list route, with its `user_id`.
 UserLists = Sequence[Mapping[str, Any]]
-# The flag says whether the items have `because`.
-Writer = Callable[[Iterable[UserLists], IO[bytes], bool], None]
 
 _COLUMNS = {
     "user_id": pa.string(),
@@ -28,40 +26,77 @@ _COLUMNS = {
 }
 
 
-def writer_for(path: Path) -> Writer:
-    writers = {".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines, ".parquet": _parquet}
-    if path.suffix.lower() not in writers:
+class Format(NamedTuple):
+    """Any process may encode a page, and one writes them. The flag: do items have `because`?"""
+
+    encode: Callable[[UserLists, bool], bytes]
+    write: Callable[[Iterable[bytes], IO[bytes], bool], None]
+
+
+def format_of(path: Path) -> Format:
+    lines = Format(_as_json_lines, _write_json_lines)
+    formats = {
+        ".csv": Format(_as_csv, _write_csv),
+        ".jsonl": lines,
+        ".ndjson": lines,
+        ".parquet": Format(_as_arrow, _write_parquet),
+    }
+    if path.suffix.lower() not in formats:
         raise InvalidInputError(f"{path} must end in .csv, .jsonl or .parquet, to say its format.")
-    return writers[path.suffix.lower()]
+    return formats[path.suffix.lower()]
 
 
-def _json_lines(pages: Iterable[UserLists], stream: IO[bytes], explained: bool) -> None:
-    for page in pages:
-        stream.writelines(to_json(listed) + b"\n" for listed in page)
+def _as_json_lines(page: UserLists, explained: bool) -> bytes:
+    return b"".join(to_json(listed) + b"\n" for listed in page)
 
 
-def _csv(pages: Iterable[UserLists], stream: IO[bytes], explained: bool) -> None:
-    text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-    rows = (row for page in pages for row in _rows(page, explained))
+def _write_json_lines(pages: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
+    stream.writelines(pages)
+
+
+def _as_csv(page: UserLists, explained: bool) -> bytes:
+    columns = _columns(page, explained)
     if explained:
-        rows = ((*row, json.dumps(because, ensure_ascii=False)) for *row, because in rows)
-    try:
-        write_csv([*_COLUMNS, "because"] if explained else list(_COLUMNS), rows, text)
-    finally:
-        text.detach()
+        columns[-1] = [json.dumps(because, ensure_ascii=False) for because in columns[-1]]
+    return _csv_of(columns)
 
 
-def _parquet(pages: Iterable[UserLists], stream: IO[bytes], explained: bool) -> None:
-    schema = pa.schema(_COLUMNS | ({"because": pa.list_(pa.string())} if explained else {}))
-    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+def _write_csv(pages: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
+    stream.write(_csv_of([[name] for name in _schema(explained).names]))
+    stream.writelines(pages)
+
+
+def _csv_of(columns: list[list[Any]]) -> bytes:
+    write_columns(columns, text := io.StringIO(newline=""))
+    return text.getvalue().encode()
+
+
+def _as_arrow(page: UserLists, explained: bool) -> bytes:
+    return bytes(pa.record_batch(_columns(page, explained), schema=_schema(explained)).serialize())
+
+
+def _write_parquet(pages: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
+    with pyarrow.parquet.ParquetWriter(stream, schema := _schema(explained)) as writer:
         for page in pages:
-            if columns := list(zip(*_rows(page, explained), strict=True)):
-                writer.write_table(pa.table(columns, schema=schema))
+            if rows := pa.ipc.read_record_batch(page, schema):
+                writer.write_batch(rows)
 
 
-def _rows(page: UserLists, explained: bool) -> Iterator[tuple[Any, ...]]:
-    for listed in page:
-        user_id, source = listed["user_id"], listed["source"]
-        for rank, item in enumerate(listed["items"], 1):
-            row = user_id, rank, item["item_id"], item["score"], item.get("title"), source
-            yield (*row, [reason["item_id"] for reason in item["because"]]) if explained else row
+def _schema(explained: bool) -> pa.Schema:
+    return pa.schema(_COLUMNS | ({"because": pa.list_(pa.string())} if explained else {}))
+
+
+def _columns(page: UserLists, explained: bool) -> list[list[Any]]:
+    owners = [listed for listed in page for _ in listed["items"]]
+    items = [item for listed in page for item in listed["items"]]
+    columns = [
+        [listed["user_id"] for listed in owners],
+        [place + 1 for listed in page for place in range(len(listed["items"]))],
+        [item["item_id"] for item in items],
+        [item["score"] for item in items],
+        [item.get("title") for item in items],
+        [listed["source"] for listed in owners],
+    ]
+    if explained:
+        columns.append([[reason["item_id"] for reason in item["because"]] for item in items])
+    return columns

@@ -113,14 +113,16 @@ def test_erasures_that_never_pause_do_not_keep_the_file_from_ending(shop, tmp_pa
     waiting = victims.copy()
 
     def write_then_erase(*arguments):
-        json_lines(*arguments)
+        json_lines.write(*arguments)
         if waiting:
             shop.post("/v1/erasures", user_ids=[waiting.pop()])
             if not waiting:
                 shop.post("/v1/erasures", item_ids=[item_id])
 
-    json_lines = user_lists.writer_for(tmp_path / "lists.jsonl")
-    monkeypatch.setattr(everyone, "writer_for", lambda _: write_then_erase)
+    json_lines = user_lists.format_of(tmp_path / "lists.jsonl")
+    monkeypatch.setattr(
+        everyone, "format_of", lambda _: json_lines._replace(write=write_then_erase)
+    )
     lists = write(shop, tmp_path / "lists.jsonl")
     assert set(USERS) - set(lists) == set(victims)
     assert json.dumps(item_id) not in json.dumps(lists)
@@ -131,13 +133,15 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(unlearnd, shop, tmp_path
         stream.write(b"user_id,rank")
         raise OSError(28, "No space left on device")
 
-    def terminate(_):
-        return lambda *_: signal.raise_signal(signal.SIGTERM)
+    def written_by(write):
+        return lambda path: user_lists.format_of(path)._replace(write=write)
+
+    terminate = written_by(lambda *_: signal.raise_signal(signal.SIGTERM))
 
     def terminate_during_a_fork(path):
         with suppress(SystemExit):
             signal.raise_signal(signal.SIGTERM)
-        return user_lists.writer_for(path)
+        return user_lists.format_of(path)
 
     (folder := tmp_path / "out").mkdir()
     (old := folder / "lists.csv").write_text("yesterday")
@@ -148,9 +152,9 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(unlearnd, shop, tmp_path
     assert "go together" in unlearnd.error("recommend", "--all")
     assert "must end in .csv" in unlearnd.error("recommend", "--all", "--output", "lists.xlsx")
     assert "create its folder" in unlearnd.error("recommend", "--all", "--output", "no/lists.csv")
-    monkeypatch.setattr(everyone, "writer_for", lambda _: fill_the_disk)
+    monkeypatch.setattr(everyone, "format_of", written_by(fill_the_disk))
     assert "No space left" in unlearnd.error(*to_old)
     for stop in (terminate, terminate_during_a_fork):
-        monkeypatch.setattr(everyone, "writer_for", stop)
+        monkeypatch.setattr(everyone, "format_of", stop)
         unlearnd.run(*to_old, expect=128 + signal.SIGTERM)
     assert (list(folder.iterdir()), old.read_text()) == ([old], "yesterday")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, exists, func, select
@@ -25,7 +25,7 @@ from app.db.sql import among
 from app.db.state import Record, read_state
 from app.db.tables import erasures, interactions, merges, shards, subjects, users
 from app.errors import InvalidInputError
-from app.formats.user_lists import UserLists, Writer, writer_for
+from app.formats.user_lists import Format, UserLists, format_of
 from app.runtime.forks import Task, results_of
 from app.services import audit
 from app.services.deployment import Deployment
@@ -34,8 +34,10 @@ from app.services.lists.recommend import ListRequest, answers
 from app.serving.served import Served
 
 USERS_A_PAGE = 2_000
-# The first page is ranked alone and the last should end together: those are short.
-FEWEST_USERS_A_PAGE = 200
+# Every process waits for the first pages, and the last should end together: those are short.
+FEWEST_USERS_A_PAGE = 100
+# What ranking makes for so few stays in the processor's cache, and is gone before a collection.
+USERS_A_RANKING = 128
 ITEMS_A_PAGE = 50_000
 # The next try makes writes wait, or erasures that never pause would keep the file from ending.
 TRIES_BESIDE_ERASURES = 3
@@ -67,10 +69,10 @@ def write_everyones_lists(
     processes: int = 1,
 ) -> Written:
     """`request` is asked for each user. On any failure, `path` stays as it was."""
-    write = writer_for(path)
+    file_format = format_of(path)
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise InvalidInputError(f"{path} cannot be a file. Check the path, and create its folder.")
-    with closing(_Draft(deployment, request, write, path.parent)) as draft:
+    with closing(_Draft(deployment, request, file_format, path.parent)) as draft:
         draft.fill(progress, processes)
         with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
             partial = Path(folder) / "partial"
@@ -96,6 +98,20 @@ def write_everyones_lists(
     return draft.written
 
 
+class _Page(NamedTuple):
+    """Some users' lists in bytes, which pass from one process to another at little cost."""
+
+    as_json: bytes
+    encoded: bytes
+    written: Written
+
+    @classmethod
+    def of(cls, lists: UserLists, file_format: Format, explained: bool) -> "_Page":
+        personal = sum(listed["source"] == "personal" for listed in lists)
+        written = Written(len(lists), personal, sum(len(listed["items"]) for listed in lists))
+        return cls(to_json(lists), file_format.encode(lists, explained), written)
+
+
 @dataclass(frozen=True)
 class _Ranking:
     """Ranks a page of users. Equal ones give equal lists, so a process can go on with its own."""
@@ -103,9 +119,15 @@ class _Ranking:
     served: Served
     catalogue_version: int | None
     request: ListRequest
+    file_format: Format
 
-    def __call__(self, histories: dict[str, History | None]) -> UserLists:
-        lists = answers(self.served, list(histories.values()), self.request)
+    def __call__(self, histories: dict[str, History | None]) -> _Page:
+        return _Page.of(self.lists(histories), self.file_format, self.request.explain)
+
+    def lists(self, histories: dict[str, History | None]) -> UserLists:
+        stored, lists = [*histories.values()], []
+        for start in range(0, len(stored), USERS_A_RANKING):
+            lists += answers(self.served, stored[start : start + USERS_A_RANKING], self.request)
         return [{"user_id": user, **each} for user, each in zip(histories, lists, strict=True)]
 
 
@@ -113,11 +135,11 @@ class _Draft:
     """The lists so far: as they will be written and, to mend them from, a page of users a line."""
 
     def __init__(
-        self, deployment: Deployment, request: ListRequest, write: Writer, folder: Path
+        self, deployment: Deployment, request: ListRequest, file_format: Format, folder: Path
     ) -> None:
         self._deployment = deployment
         self._request = request
-        self._write = write
+        self._format = file_format
         self._folder = folder
         self._lines: IO[bytes] = BytesIO()
         self._output: IO[bytes] = BytesIO()
@@ -151,7 +173,8 @@ class _Draft:
             digests = set(db.scalars(named))
         self._lines.seek(0)
         pages = map(self._still_stored, map(from_json, self._lines))
-        self._keep(self._mended(page, digests, rank_again) for page in pages)
+        mended = (self._mended(page, digests, rank_again) for page in pages)
+        self._keep(_Page.of(lists, self._format, self._request.explain) for lists in mended)
         self._revision = latest
 
     def close(self) -> None:
@@ -159,13 +182,13 @@ class _Draft:
         self._output.close()
         self._reader.close()
 
-    def _pages_to_rank(self, progress: Progress, processes: int) -> Iterator[Task[UserLists]]:
+    def _pages_to_rank(self, progress: Progress, processes: int) -> Iterator[Task[_Page]]:
         most = max(1, min(USERS_A_PAGE, ITEMS_A_PAGE // self._request.n))
         last_key = done = 0
         while True:
             with self._deployment.database.read() as db:
                 total = read_state(db).users
-                share = (total - done) // (2 * processes) if done else 0
+                share = min(done, (total - done) // (2 * processes))
                 size = min(max(share, FEWEST_USERS_A_PAGE), most)
                 following = _USERS.where(users.c.key > last_key).order_by(users.c.key)
                 page = db.execute(following.limit(size)).all()
@@ -176,9 +199,9 @@ class _Draft:
             yield self._read(user_ids)
             last_key, done = page[-1].key, done + len(page)
 
-    def _read(self, user_ids: list[str]) -> Task[UserLists]:
+    def _read(self, user_ids: list[str]) -> tuple[_Ranking, dict[str, History | None]]:
         served, histories = self._reader.read(user_ids)
-        ranking = _Ranking(served, served.catalogue_version, self._request)
+        ranking = _Ranking(served, served.catalogue_version, self._request, self._format)
         return ranking, {user_id: histories.get(user_id) for user_id in user_ids}
 
     def _still_stored(self, page: UserLists) -> UserLists:
@@ -198,24 +221,24 @@ class _Draft:
             return page
         with self._deployment.database.read() as db:
             left = _one_id_a_person(db, db.execute(_USERS.where(among(users.c.id, named))).all())
-        rank, histories = self._read(left)
-        return [*(each for each in page if each["user_id"] not in named), *rank(histories)]
+        ranking, histories = self._read(left)
+        return [*(each for each in page if each["user_id"] not in named), *ranking.lists(histories)]
 
-    def _keep(self, pages: Iterable[UserLists]) -> None:
+    def _keep(self, pages: Iterable[_Page]) -> None:
         written = Written()
 
-        def noted(page: UserLists) -> UserLists:
-            lines.write(to_json(page) + b"\n")
-            written.users += len(page)
-            written.personal += sum(listed["source"] == "personal" for listed in page)
-            written.items += sum(len(listed["items"]) for listed in page)
-            return page
+        def noted(page: _Page) -> bytes:
+            lines.write(page.as_json + b"\n")
+            written.users += page.written.users
+            written.personal += page.written.personal
+            written.items += page.written.items
+            return page.encoded
 
         self._output.close()
         with ExitStack() as on_failure:
             lines = on_failure.enter_context(TemporaryFile(dir=self._folder))
             output = on_failure.enter_context(TemporaryFile(dir=self._folder))
-            self._write(map(noted, pages), output, self._request.explain)
+            self._format.write(map(noted, pages), output, self._request.explain)
             on_failure.pop_all()
         self._lines.close()
         self._lines, self._output, self.written = lines, output, written

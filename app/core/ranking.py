@@ -1,6 +1,7 @@
 """From a history to a page of items."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from typing import NamedTuple, Protocol
@@ -21,7 +22,7 @@ REASONS = 3
 WEAKEST_REASON = 0.2
 CELLS_OF_SUPPORT = 1_000_000
 # They take each step together, while its code is still in the processor's cache.
-QUERIES_IN_STEP = 32
+QUERIES_IN_STEP = 128
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class Query:
     include_seen: bool = False
     # Whether each of these positions in `Ranker.items` may be listed.
     admits: Admits | None = None
+    # A guess at the share that it admits. No result depends on it.
+    share: float = 1
+
+    @property
+    def depth(self) -> float:
+        """How many of the best items it is likely to take, to fill the page."""
+        return (self.offset + self.n) / self.share if self.share else math.inf
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class Asked(NamedTuple):
     profile: Profile
     shard: int | None
     include_seen: bool
+    depth: float
 
 
 class Scoring(Protocol):
@@ -64,7 +73,7 @@ class Scoring(Protocol):
     @property
     def items(self) -> Items: ...
 
-    def personal(self, asked: Sequence[Asked]) -> list[Scores]: ...
+    def personal(self, asked: Sequence[Asked]) -> Iterable[Scores]: ...
 
     def trending(self) -> Scores: ...
 
@@ -115,7 +124,7 @@ class Ranker:
         return reasons
 
     def _rank(self, queries: Sequence[Query]) -> list[Ranking]:
-        asked = [Asked(self._profile(query), query.shard, query.include_seen) for query in queries]
+        asked = [Asked(self._profile(q), q.shard, q.include_seen, q.depth) for q in queries]
         scored = self._scoring.personal(asked)
         return [
             self._page(scores, query, profile, len(profile.items) + len(profile.disliked) > 0)

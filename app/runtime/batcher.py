@@ -1,6 +1,8 @@
 """Doing the same work for all the requests that arrive together."""
 
 import asyncio
+import math
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
@@ -19,10 +21,16 @@ class Batcher(Generic[Given, Outcome]):
     """
 
     def __init__(
-        self, work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]], at_once: int
+        self,
+        work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]],
+        at_once: int,
+        seconds: float = math.inf,
     ) -> None:
-        """`work` gives one outcome for each of a batch. Its failure is the whole batch's."""
-        self._queue = PerLoop(lambda: _Queue(work, at_once))
+        """`work` gives one outcome for each of a batch. Its failure is the whole batch's.
+
+        A batch also holds no more than would take `seconds` at the pace of the one before.
+        """
+        self._queue = PerLoop(lambda: _Queue(work, at_once, seconds))
 
     def submit(self, given: Given) -> asyncio.Future[Outcome]:
         return self._queue.get().submit(given)
@@ -32,10 +40,14 @@ class _Queue(Generic[Given, Outcome]):
     """Of one event loop: a reply that another loop set would wake nobody."""
 
     def __init__(
-        self, work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]], at_once: int
+        self,
+        work: Callable[[list[Given]], Awaitable[Sequence[Outcome]]],
+        at_once: int,
+        seconds: float,
     ) -> None:
         self._work = work
-        self._at_once = at_once
+        self._at_once = self._most_at_once = at_once
+        self._seconds = seconds
         self._waiting: deque[tuple[Given, asyncio.Future[Outcome]]] = deque()
         self._draining: asyncio.Task[None] | None = None
 
@@ -49,6 +61,7 @@ class _Queue(Generic[Given, Outcome]):
     async def _drain(self) -> None:
         while self._waiting:
             batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._at_once))]
+            started = time.perf_counter()
             try:
                 outcomes = await self._work([given for given, _ in batch])
             except Exception as error:
@@ -59,5 +72,10 @@ class _Queue(Generic[Given, Outcome]):
                 for (_, reply), outcome in zip(batch, outcomes, strict=True):
                     if not reply.cancelled():
                         reply.set_result(outcome)
+            self._follow_pace((time.perf_counter() - started) / len(batch))
             if self._waiting:
                 await asyncio.sleep(0)
+
+    def _follow_pace(self, seconds_each: float) -> None:
+        is_slow = seconds_each * self._most_at_once > self._seconds
+        self._at_once = max(int(self._seconds / seconds_each), 1) if is_slow else self._most_at_once

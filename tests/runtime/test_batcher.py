@@ -1,7 +1,9 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+from app.runtime import batcher as batching
 from app.runtime.batcher import Batcher
 
 
@@ -26,6 +28,24 @@ def test_other_work_runs_between_batches_and_a_cancelled_request_holds_none_up()
 
     assert asyncio.run(together()) == list("ABDEF")
     assert [run for run in "".join(done).split("-") if run] == ["ab", "cd", "e", "f"]
+
+
+def test_batches_shrink_while_the_work_is_slow_and_grow_again(monkeypatch):
+    batches = []
+
+    async def compute(costs):
+        batches.append(costs)
+        return costs
+
+    async def together(costs):
+        return await asyncio.gather(*map(Batcher(compute, 4, seconds=10).submit, costs))
+
+    clock = SimpleNamespace(perf_counter=lambda: sum(map(sum, batches)))
+    monkeypatch.setattr(batching, "time", clock)
+    expected = [[5, 5, 5, 5], [50, 50], [50], [0], [1, 1, 1, 1], [1]]
+    costs = [cost for batch in expected for cost in batch]
+    assert asyncio.run(together(costs)) == costs
+    assert batches == expected
 
 
 def test_each_event_loop_of_a_process_gets_its_own_replies():

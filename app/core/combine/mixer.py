@@ -22,7 +22,9 @@ from app.core.rows import Indices
 from app.core.scores import Admits, Standing
 
 # They share one call of the kernel, and their features still fit the processor's cache.
-USERS_A_BATCH = 32
+USERS_A_BATCH = 128
+# Fewer for several threads, which should end together.
+USERS_A_THREAD = 32
 # The latest seen items join the shortlist when they may be listed.
 SEEN_PLACES = 30
 # This many of the items that suit everyone are candidates, whatever the history.
@@ -52,6 +54,8 @@ class Order(NamedTuple):
     include_seen: bool
     penalty: Found | None = None
     without: Answers | None = None
+    # Its candidates will be asked for. Those of a batch would have to be found again.
+    goes_deeper: bool = False
 
 
 class Shortlist(NamedTuple):
@@ -99,12 +103,14 @@ class Mixer:
     ) -> list[Shortlist]:
         """Either all are of probes, or none."""
         alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-        for number, (profile, *kind, penalty, _) in enumerate(orders):
-            alike[self._pool_for(profile), *kind, number if penalty else None].append(number)
+        for number, (profile, *kind, penalty, _, goes_deeper) in enumerate(orders):
+            own_batch = number if penalty or goes_deeper else None
+            alike[self._pool_for(profile), *kind, own_batch].append(number)
+        size = USERS_A_THREAD if threads else USERS_A_BATCH
         batches = [
-            (numbers[start : start + USERS_A_BATCH], pool)
+            (numbers[start : start + size], pool)
             for (pool, *_), numbers in alike.items()
-            for start in range(0, len(numbers), USERS_A_BATCH)
+            for start in range(0, len(numbers), size)
         ]
 
         def numbered(batch: tuple[list[int], int]) -> Iterator[tuple[int, Shortlist]]:

@@ -82,7 +82,9 @@ class Mixing:
         profile = self._as_read(asked.profile)
         penalty = self._mixer.likeness_to_dislikes(profile) if len(profile.disliked) else None
         situation = _situation(profile, self._now)
-        return Order(profile, situation, SHORTLISTS[situation], asked.include_seen, penalty)
+        places = SHORTLISTS[situation]
+        goes_deeper = asked.depth > places
+        return Order(profile, situation, places, asked.include_seen, penalty, None, goes_deeper)
 
     def _without_likes(self, penalty: Found | None) -> Scores:
         if penalty is None:

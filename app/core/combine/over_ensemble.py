@@ -1,6 +1,6 @@
 """Serving from the sub-models themselves, as every recipe does that has no index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,8 +20,9 @@ class OverEnsemble:
         self.items = ensemble
         self._score = make_scorer(ensemble, weights, recipe)
 
-    def personal(self, asked: Sequence[Asked]) -> list[Scores]:
-        return [self._personal(*each) for each in asked]
+    def personal(self, asked: Sequence[Asked]) -> Iterator[Scores]:
+        """One by one, as each spans the catalogue."""
+        return (self._personal(each.profile, each.shard, each.include_seen) for each in asked)
 
     def trending(self) -> Scores:
         """These models know no time."""

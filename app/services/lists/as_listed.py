@@ -16,7 +16,7 @@ class _AsListed:
 
     def rank(self, queries: Sequence[Query]) -> list[Ranking]:
         every = Matcher(self._served.placement)
-        lists = pages(self._served, "recommendations", "", queries, every)
+        lists = pages(self._served, "recommendations", "", ((query, every) for query in queries))
         return [Ranking(listed.item_ids, listed.scores, listed.personal) for listed in lists]
 
 

@@ -118,14 +118,22 @@ class Matcher:
             return self._test_at(positions)
         return narrowed(self._sieve.take(positions), positions, self._test_at)
 
+    @property
+    def share(self) -> float:
+        """About how many of the release's items pass, at most."""
+        return min([1.0, *(count / max(len(self._placement.row_at), 1) for count in self._holders)])
+
+    @cached_property
+    def _holders(self) -> list[int]:
+        return [int(self._entries.terms.count(terms).sum()) for _, terms in self._one_of]
+
     def _test_at(self, positions: Indices) -> Mask:
         return self(self._placement.row_at.take(positions))
 
     @cached_property
     def _sieve(self) -> Mask | None:
         """A narrow filter sends the ranking through many items, and the index rules out most."""
-        entries = self._entries
-        holders = [entries.terms.count(terms).sum() for _, terms in self._one_of]
+        entries, holders = self._entries, self._holders
         if not holders or min(holders) > min(NARROW * entries.living, MOST_SIFTED):
             return None
         return self._placement.holding(entries.may_have(*self._one_of[int(np.argmin(holders))]))

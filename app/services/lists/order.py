@@ -1,6 +1,6 @@
 """A whole list: the release's ranking under a filter, with the catalogue's new items in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -72,10 +72,10 @@ class Listed:
 
 
 def pages(
-    served: Served, kind: ListKind, item_id: str, queries: Sequence[Query], matcher: Matcher
+    served: Served, kind: ListKind, item_id: str, asked: Iterable[tuple[Query, Matcher]]
 ) -> list[Listed]:
     """A list's order does not depend on `n` or `offset`, so that its pages agree."""
-    listers = [_Lister(served, kind, item_id, query, matcher) for query in queries]
+    listers = [_Lister(served, kind, item_id, query, matcher) for query, matcher in asked]
     rankings = _rankings(served, kind, item_id, [lister.first_query for lister in listers])
     return [lister.page(ranking) for lister, ranking in zip(listers, rankings, strict=True)]
 
@@ -148,7 +148,7 @@ class _Lister:
 
     def _filtered(self, query: Query) -> Query:
         if self._matcher or self._placement.hides:
-            return replace(query, admits=self._admits_positions)
+            return replace(query, admits=self._admits_positions, share=self._matcher.share)
         return query
 
     def _ranked(self, query: Query) -> Listed:

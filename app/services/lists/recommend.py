@@ -18,7 +18,7 @@ from app.errors import InvalidInputError, UnavailableError
 from app.runtime.batcher import Batcher
 from app.runtime.per_loop import PerLoop
 from app.services.deployment import Deployment
-from app.services.lists.filters import Matcher, read_filter
+from app.services.lists.filters import Condition, Matcher, read_filter
 from app.services.lists.order import Listed, ListKind, pages
 from app.services.lists.reasons import reasons_for
 from app.services.lists.variety import Variety, varied_page
@@ -28,7 +28,9 @@ from app.serving.served import Served
 
 USERS_A_READ = 32
 # Ranked together they cost a third less, and other routes wait for all of them.
-PLAIN_LISTS_A_PASS = 8
+SHORT_LISTS_A_PASS = 8
+# A filter that few items pass may search the whole catalogue. Then fewer are ranked together.
+SECONDS_OF_FILTERS_A_PASS = 0.025
 # Sorting or writing out this many items takes a few milliseconds.
 ITEMS_AT_A_STRETCH = 5_000
 # An item of a varied page costs as much as this many.
@@ -94,18 +96,29 @@ class ListRequest:
         ) > ITEMS_AT_A_STRETCH
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it is quick and cannot be refused, so that it takes no other request with it."""
-        is_shaped = self.filter or self.category or self.variety or self.explain
+    def shares_a_ranking(self) -> bool:
+        """Whether it is short, and only its filter can be refused."""
         named = len(self.history) + len(self.exclude) + len(self.candidates or ())
-        is_short = (self.offset + self.n + named) * PLAIN_LISTS_A_PASS <= ITEMS_AT_A_STRETCH
-        return self.kind == "recommendations" and is_short and not is_shaped
+        is_short = (self.offset + self.n + named) * SHORT_LISTS_A_PASS <= ITEMS_AT_A_STRETCH
+        return self.kind == "recommendations" and is_short and not (self.variety or self.explain)
+
+    def conditions(self) -> list[tuple[str, Condition]]:
+        conditions = [*read_filter(self.filter).items()] if self.filter else []
+        if self.category:
+            conditions += read_filter({CATEGORIES: {"any": self.category}}).items()
+        return conditions
 
 
 class _Confirmed(NamedTuple):
     served: Served | None
     stored: History | None
     request: ListRequest
+
+
+class _Shared(NamedTuple):
+    served: Served
+    query: Query
+    matcher: Matcher
 
 
 def make_replica(deployment: Deployment) -> Replica:
@@ -126,13 +139,20 @@ class Recommender:
         self._long_list = PerLoop(asyncio.Lock)
         self._reader = HistoryReader(deployment.database, deployment.keyring)
         self._reads = Batcher(self._read, USERS_A_READ)
-        self._plain_lists = Batcher(_answer_together, PLAIN_LISTS_A_PASS)
+        self._plain_lists = Batcher(_answer_together, SHORT_LISTS_A_PASS)
+        self._filtered_lists = Batcher(
+            _answer_together, SHORT_LISTS_A_PASS, SECONDS_OF_FILTERS_A_PASS
+        )
         self._other_lists = Batcher(_answer_each, 1)
 
     async def recommend(self, request: ListRequest) -> Recommendations:
         served, history = await self._reads.submit(request.user_id)
-        queue = self._plain_lists if request.is_plain else self._other_lists
-        return await queue.submit(_Confirmed(served, history, request))
+        if served is None or not request.shares_a_ranking:
+            return await self._other_lists.submit(_Confirmed(served, history, request))
+        # Here, so that a refused filter takes no other request with it.
+        matcher = Matcher.of(served.placement, request.conditions())
+        queue = self._filtered_lists if matcher else self._plain_lists
+        return await queue.submit(_Shared(served, _query(history or History(), request), matcher))
 
     async def as_json(self, request: ListRequest) -> bytes:
         """Long lists are made on a thread, one at a time, while the loop serves others."""
@@ -175,15 +195,11 @@ async def _answer_each(batch: list[_Confirmed]) -> list[Recommendations]:
     return [answer(*confirmed) for confirmed in batch]
 
 
-async def _answer_together(batch: list[_Confirmed]) -> list[Recommendations]:
-    """Plain requests, each from the release that was confirmed for it."""
+async def _answer_together(batch: list[_Shared]) -> list[Recommendations]:
+    """Each from the release that was confirmed for it."""
     answered: list[Recommendations] = []
-    for served, group in groupby(batch, lambda confirmed: confirmed.served):
-        if served is None:
-            answered += await _answer_each([*group])
-            continue
-        queries = [_query(stored or History(), request) for _, stored, request in group]
-        lists = pages(served, "recommendations", "", queries, Matcher(served.placement))
+    for served, group in groupby(batch, lambda shared: shared.served):
+        lists = pages(served, "recommendations", "", ((s.query, s.matcher) for s in group))
         answered += [_shape(served, listed) for listed in lists]
     return answered
 
@@ -197,15 +213,13 @@ def answers(
     served: Served | None, stored: Sequence[History | None], request: ListRequest
 ) -> list[Recommendations]:
     """The same request for each of several people, which is quicker than one at a time."""
-    conditions = [*read_filter(request.filter).items()] if request.filter else []
-    if request.category:
-        conditions += read_filter({CATEGORIES: {"any": request.category}}).items()
+    conditions = request.conditions()
     if served is None:
         return [{"items": [], "source": "popular", "release": None} for _ in stored]
     matcher = Matcher.of(served.placement, conditions)
     queries = [_query(history or History(), request) for history in stored]
     if request.variety is None:
-        lists = pages(served, request.kind, request.item_id or "", queries, matcher)
+        lists = pages(served, request.kind, request.item_id or "", ((q, matcher) for q in queries))
     else:
         lists = [_varied(served, request, request.variety, query, matcher) for query in queries]
     if request.explain:
@@ -233,7 +247,7 @@ def _varied(
 ) -> Listed:
     def best(passing: Matcher, left_out: list[str], count: int) -> Listed:
         first = replace(query, n=count, offset=0, exclude=[*query.exclude, *left_out])
-        return pages(served, request.kind, request.item_id or "", [first], passing)[0]
+        return pages(served, request.kind, request.item_id or "", [(first, passing)])[0]
 
     entries = served.placement.entries
     return varied_page(entries, best, matcher, variety, query.n, query.offset // query.n)

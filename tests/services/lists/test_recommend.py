@@ -1,4 +1,5 @@
 import asyncio
+import math
 
 import httpx
 import pytest
@@ -6,9 +7,23 @@ import pytest
 from app.core.ranking import Ranker
 from app.db.histories import HistoryReader
 from app.errors import InvalidInputError, UnavailableError
+from app.services.lists import recommend
 from app.services.lists.recommend import ListRequest, Recommender
 
 REQUESTS = [ListRequest(f"user-{number}", n=1 + number % 7) for number in range(50)]
+
+
+@pytest.fixture
+def ranked(monkeypatch):
+    """How many queries each ranking had."""
+    sizes, rank = [], Ranker.rank
+
+    def counted(ranker, queries):
+        sizes.append(len(queries))
+        return rank(ranker, queries)
+
+    monkeypatch.setattr(Ranker, "rank", counted)
+    return sizes
 
 
 def test_concurrent_requests_get_the_answers_that_they_would_get_alone(trained):
@@ -19,7 +34,7 @@ def test_concurrent_requests_get_the_answers_that_they_would_get_alone(trained):
 
 
 @pytest.mark.quick
-def test_plain_requests_share_a_ranking_and_a_refusal_takes_none_with_it(trained, monkeypatch):
+def test_plain_requests_share_a_ranking_and_a_refusal_takes_none_with_it(trained, ranked):
     best = trained.items_for("user-1", n=5)
     plain = [
         ListRequest("user-1", exclude=best[:2]),
@@ -35,18 +50,36 @@ def test_plain_requests_share_a_ranking_and_a_refusal_takes_none_with_it(trained
         ListRequest(kind="similar", item_id=best[0]),
     ]
     alone = [trained.ask_together([ask])[0] for ask in (*others, *plain)]
-    sizes, rank = [], Ranker.rank
-
-    def counted(ranker, queries):
-        sizes.append(len(queries))
-        return rank(ranker, queries)
-
-    monkeypatch.setattr(Ranker, "rank", counted)
     asks = [ListRequest("user-1", filter="not JSON"), *others, *plain]
     refusal, *answers = trained.ask_together(asks, return_exceptions=True)
     assert isinstance(refusal, InvalidInputError)
     assert answers == alone
-    assert max(sizes) == len(plain)
+    assert max(ranked) == len(plain)
+
+
+@pytest.mark.quick
+def test_filtered_requests_share_a_ranking_and_each_keeps_its_filter(shop, ranked, monkeypatch):
+    monkeypatch.setattr(recommend, "SECONDS_OF_FILTERS_A_PASS", math.inf)
+    context = shop.site.state.context
+    monkeypatch.setattr(context, "recommender", Recommender(shop.deployment, context.replica))
+    entries = [
+        {"item_id": f"item-{n}", "categories": [f"shelf-{n % 4}"], "attributes": {"price": n}}
+        for n in range(40)
+    ]
+    shop.post("/v1/items", items=entries)
+    asks = [
+        *(ListRequest(f"user-{n}", n=3, category=[f"shelf-{n}"]) for n in range(4)),
+        ListRequest("user-1", filter={"price": {"lte": 9}}),
+        ListRequest("user-1", category=["none such"]),
+    ]
+    alone = [shop.ask_together([ask])[0] for ask in asks]
+    typo = ListRequest("user-1", filter={"prize": {"lte": 9}})
+    refusal, *answers = shop.ask_together([typo, *asks], return_exceptions=True)
+    assert isinstance(refusal, InvalidInputError)
+    assert answers == alone
+    shelves = [{int(item["item_id"][5:]) % 4 for item in answer["items"]} for answer in answers[:4]]
+    assert shelves == [{0}, {1}, {2}, {3}]
+    assert max(ranked) == len(asks)
 
 
 @pytest.mark.quick

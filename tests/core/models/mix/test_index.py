@@ -422,7 +422,7 @@ def test_the_combiner_is_the_same_however_its_probes_are_shared_out():
     recipe = Recipe(SHARDS)
     merged = Merged(shards, merge(shards, recipe, cores=3))
     together = fit_mixing(merged, Sample.of(*sample, recipe), recipe, cores=3)["coefficients"]
-    with patch.object(mixer, "USERS_A_BATCH", 1):
+    with patch.object(mixer, "USERS_A_THREAD", 1):
         alone = index_and_fit(shards, *sample, Recipe(SHARDS)).root["coefficients"]
     priors = index_and_fit(shards, *NO_PROBES, Recipe(SHARDS)).root["coefficients"]
     assert together.tobytes() == alone.tobytes() != priors.tobytes()
@@ -443,6 +443,7 @@ def test_a_list_is_the_same_alone_and_among_others(n):
             * (number % 3 > 0),
             following=history * (number % 3 == 0),
             include_seen=number % 5 == 0,
+            admits=(lambda items: items % 50 == 0) if number % 2 else None,
         )
         for number, history in enumerate([[], indexed.index.ids(np.arange(300)), *histories])
     ]

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from app.core.events import FLAG_BITS, LATEST, UNORDERED, Floats, signed
 from app.core.items import Items, Mask
-from app.core.profile import NO_ITEMS, Profile, profile_of
+from app.core.profile import NO_ITEMS, Profile, profiles_of
 from app.core.recipe import Recipe
 from app.core.rows import Indices
 from app.core.scores import Admits, Scores
@@ -124,7 +124,10 @@ class Ranker:
         return reasons
 
     def _rank(self, queries: Sequence[Query]) -> list[Ranking]:
-        asked = [Asked(self._profile(q), q.shard, q.include_seen, q.depth) for q in queries]
+        asked = [
+            Asked(profile, query.shard, query.include_seen, query.depth)
+            for profile, query in zip(self._profiles(queries), queries, strict=True)
+        ]
         scored = self._scoring.personal(asked)
         return [
             self._page(scores, query, profile, len(profile.items) + len(profile.disliked) > 0)
@@ -155,15 +158,25 @@ class Ranker:
         return Ranking(self.items.ids(items), values.tolist(), personal, items)
 
     def _profile(self, query: Query) -> Profile:
-        recipe, later = self._recipe, len(query.following)
-        items = self.items.locate(chain(query.history, query.following))
-        stamps = weights = None
-        if query.types and any(query.types):
-            weights = np.array([*map(recipe.weight_of, query.types), *[1] * later], np.float32)
-        if recipe.reads_events and (query.stamps or later):
-            stored = query.stamps or repeat(UNORDERED << FLAG_BITS, len(query.history))
-            brought = range(LATEST << FLAG_BITS, (LATEST + later) << FLAG_BITS, 1 << FLAG_BITS)
-            stamps = np.fromiter(chain(stored, brought), np.int64, len(items))
-            ones = np.ones(len(items), np.float32)
-            weights = signed(ones if weights is None else weights, stamps, recipe)
-        return profile_of(items, stamps, weights)
+        return self._profiles([query])[0]
+
+    def _profiles(self, queries: Sequence[Query]) -> list[Profile]:
+        recipe, stamps = self._recipe, None
+        named = [ids for query in queries for ids in (query.history, query.following)]
+        items = self.items.locate(chain.from_iterable(named))
+        offsets = [*accumulate(map(len, named), initial=0)][::2]
+        weights = np.ones(len(items), np.float32)
+        for query, start in zip(queries, offsets, strict=False):
+            if query.types and any(query.types):
+                weights[start : start + len(query.types)] = [*map(recipe.weight_of, query.types)]
+        if recipe.reads_events:
+            stamps = np.fromiter(chain.from_iterable(map(_stamps, queries)), np.int64, len(items))
+            weights = signed(weights, stamps, recipe)
+        return profiles_of(items, stamps, weights, offsets)
+
+
+def _stamps(query: Query) -> Iterable[int]:
+    stored = query.stamps or repeat(UNORDERED << FLAG_BITS, len(query.history))
+    if not (later := len(query.following)):
+        return stored
+    return chain(stored, range(LATEST << FLAG_BITS, (LATEST + later) << FLAG_BITS, 1 << FLAG_BITS))

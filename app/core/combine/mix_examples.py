@@ -1,18 +1,22 @@
 """What the combiner of `mix` learns from: a probe's history up to some point, and what followed."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.core.events import DAY
+from app.core.models.links import ranges
 from app.core.models.mix.part import Counted, Situation
 from app.core.models.mix.timeline import HELD_OUT_STEPS
-from app.core.profile import Profile, profile_of
+from app.core.profile import Profile, profiles_of
 from app.core.rows import Indices
 
 # A return that lies further back met other trends than today's.
 RECENT_DAYS = 120
+# More long histories would not fit the processor's cache.
+PROFILES_AT_ONCE = 64
 
 
 class Example(NamedTuple):
@@ -35,11 +39,17 @@ def examples_of(
     items = positions[events.items]
     starts = events.ends - events.lengths
 
+    def profiles_before(cuts: Indices) -> Iterator[Profile]:
+        for first in range(0, len(cuts), PROFILES_AT_ONCE):
+            some = cuts[first : first + PROFILES_AT_ONCE]
+            lengths = some - starts[events.users[some]]
+            own, offsets = ranges(some - lengths, lengths), [0, *lengths.cumsum().tolist()]
+            yield from profiles_of(items[own], events.stamps[own], events.weights[own], offsets)
+
     def add(situation: Situation, cuts: Indices) -> None:
-        for cut in cuts.tolist():
+        for cut, profile in zip(cuts.tolist(), profiles_before(cuts), strict=True):
             user = int(events.users[cut])
-            before, wanted = slice(starts[user], cut), items[cut : events.ends[user]]
-            profile = profile_of(items[before], events.stamps[before], events.weights[before])
+            wanted = items[cut : events.ends[user]]
             if situation == Situation.IN_A_VISIT:
                 votes = 1 / np.arange(1, len(wanted) + 1)
             else:

@@ -17,7 +17,7 @@ from app.core.models.mix.part import Batch, Counted, Feature, Histories, Situati
 from app.core.models.mix.reader import Answers, Reader, damping_of
 from app.core.models.mix.retrieval import Found, collected, retrieving
 from app.core.models.mix.shortlist import Dampings, Layout, Parts, Wanted, shortlists
-from app.core.profile import NO_ITEMS, Profile, profile_of
+from app.core.profile import NO_ITEMS, Profile, profiles_of
 from app.core.rows import Indices
 from app.core.scores import Admits, Standing
 
@@ -123,7 +123,8 @@ class Mixer:
 
     def likeness_to_dislikes(self, profile: Profile) -> Found:
         """From 0 to about 1: what the dislikes would retrieve as likes."""
-        dislikes = profile_of(profile.disliked, None, profile.dislike_weights)
+        offsets = 0, len(profile.disliked)
+        (dislikes,) = profiles_of(profile.disliked, None, profile.dislike_weights, offsets)
         order, pool = Order(dislikes, Situation.UNORDERED, 0, False), self._pool_for(dislikes)
         items, likeness = self._together([order], pool)[0].candidates()
         likeness[: len(profile.disliked)] = 0

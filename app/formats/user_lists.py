@@ -1,4 +1,4 @@
-"""Writing users' lists as CSV, JSON Lines or Parquet, a page of users at a time."""
+"""Writing users' lists as CSV, JSON Lines or Parquet, a few users at a time."""
 
 import io
 import json
@@ -16,6 +16,9 @@ from app.formats.spreadsheet import write_columns
 # Each is the answer of a list route, with its `user_id`.
 UserLists = Sequence[Mapping[str, Any]]
 
+# Of Parquet, whose small groups compress badly.
+ROWS_A_GROUP = 50_000
+
 _COLUMNS = {
     "user_id": pa.string(),
     "rank": pa.int32(),
@@ -27,7 +30,7 @@ _COLUMNS = {
 
 
 class Format(NamedTuple):
-    """Any process may encode a page, and one writes them. The flag: do items have `because`?"""
+    """Any process may encode a part, and one writes them. The flag: do items have `because`?"""
 
     encode: Callable[[UserLists, bool], bytes]
     write: Callable[[Iterable[bytes], IO[bytes], bool], None]
@@ -46,24 +49,24 @@ def format_of(path: Path) -> Format:
     return formats[path.suffix.lower()]
 
 
-def _as_json_lines(page: UserLists, explained: bool) -> bytes:
-    return b"".join(to_json(listed) + b"\n" for listed in page)
+def _as_json_lines(part: UserLists, explained: bool) -> bytes:
+    return b"".join(to_json(listed) + b"\n" for listed in part)
 
 
-def _write_json_lines(pages: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
-    stream.writelines(pages)
+def _write_json_lines(parts: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
+    stream.writelines(parts)
 
 
-def _as_csv(page: UserLists, explained: bool) -> bytes:
-    columns = _columns(page, explained)
+def _as_csv(part: UserLists, explained: bool) -> bytes:
+    columns = _columns(part, explained)
     if explained:
         columns[-1] = [json.dumps(because, ensure_ascii=False) for because in columns[-1]]
     return _csv_of(columns)
 
 
-def _write_csv(pages: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
+def _write_csv(parts: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
     stream.write(_csv_of([[name] for name in _schema(explained).names]))
-    stream.writelines(pages)
+    stream.writelines(parts)
 
 
 def _csv_of(columns: list[list[Any]]) -> bytes:
@@ -71,27 +74,32 @@ def _csv_of(columns: list[list[Any]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _as_arrow(page: UserLists, explained: bool) -> bytes:
-    return bytes(pa.record_batch(_columns(page, explained), schema=_schema(explained)).serialize())
+def _as_arrow(part: UserLists, explained: bool) -> bytes:
+    return bytes(pa.record_batch(_columns(part, explained), schema=_schema(explained)).serialize())
 
 
-def _write_parquet(pages: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
+def _write_parquet(parts: Iterable[bytes], stream: IO[bytes], explained: bool) -> None:
     with pyarrow.parquet.ParquetWriter(stream, schema := _schema(explained)) as writer:
-        for page in pages:
-            if rows := pa.ipc.read_record_batch(page, schema):
-                writer.write_batch(rows)
+        group, rows = [], 0
+        for part in parts:
+            group.append(pa.ipc.read_record_batch(part, schema))
+            if (rows := rows + len(group[-1])) >= ROWS_A_GROUP:
+                writer.write_table(pa.Table.from_batches(group))
+                group, rows = [], 0
+        if rows:
+            writer.write_table(pa.Table.from_batches(group))
 
 
 def _schema(explained: bool) -> pa.Schema:
     return pa.schema(_COLUMNS | ({"because": pa.list_(pa.string())} if explained else {}))
 
 
-def _columns(page: UserLists, explained: bool) -> list[list[Any]]:
-    owners = [listed for listed in page for _ in listed["items"]]
-    items = [item for listed in page for item in listed["items"]]
+def _columns(part: UserLists, explained: bool) -> list[list[Any]]:
+    owners = [listed for listed in part for _ in listed["items"]]
+    items = [item for listed in part for item in listed["items"]]
     columns = [
         [listed["user_id"] for listed in owners],
-        [place + 1 for listed in page for place in range(len(listed["items"]))],
+        [place + 1 for listed in part for place in range(len(listed["items"]))],
         [item["item_id"] for item in items],
         [item["score"] for item in items],
         [item.get("title") for item in items],

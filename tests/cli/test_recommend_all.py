@@ -16,6 +16,8 @@ USERS = [f"user-{n}" for n in range(60)]
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
     monkeypatch.setattr(everyone, "USERS_A_PAGE", 25)
+    monkeypatch.setattr(everyone, "USERS_A_PART", 10)
+    monkeypatch.setattr(user_lists, "ROWS_A_GROUP", 70)
 
 
 def lists_in(path):
@@ -49,6 +51,7 @@ def test_every_format_holds_the_lists_that_the_route_gives(unlearnd, shop, tmp_p
 
     rows = pyarrow.parquet.read_table(tmp_path / "lists.parquet").to_pylist()
     assert len(rows) == 180
+    assert pyarrow.parquet.read_metadata(tmp_path / "lists.parquet").num_row_groups == 3
     for row in rows:
         item = expected[row["user_id"]]["items"][row["rank"] - 1]
         assert row | item == row | {"because": item["because"]}

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any, NamedTuple
@@ -36,8 +37,8 @@ from app.serving.served import Served
 USERS_A_PAGE = 2_000
 # Every process waits for the first pages, and the last should end together: those are short.
 FEWEST_USERS_A_PAGE = 100
-# What ranking makes for so few stays in the processor's cache, and is gone before a collection.
-USERS_A_RANKING = 128
+# What is made for so few stays in the processor's cache, and is gone before a collection.
+USERS_A_PART = 128
 ITEMS_A_PAGE = 50_000
 # The next try makes writes wait, or erasures that never pause would keep the file from ending.
 TRIES_BESIDE_ERASURES = 3
@@ -98,7 +99,7 @@ def write_everyones_lists(
     return draft.written
 
 
-class _Page(NamedTuple):
+class _Part(NamedTuple):
     """Some users' lists in bytes, which pass from one process to another at little cost."""
 
     as_json: bytes
@@ -106,7 +107,7 @@ class _Page(NamedTuple):
     written: Written
 
     @classmethod
-    def of(cls, lists: UserLists, file_format: Format, explained: bool) -> "_Page":
+    def of(cls, lists: UserLists, file_format: Format, explained: bool) -> "_Part":
         personal = sum(listed["source"] == "personal" for listed in lists)
         written = Written(len(lists), personal, sum(len(listed["items"]) for listed in lists))
         return cls(to_json(lists), file_format.encode(lists, explained), written)
@@ -121,18 +122,19 @@ class _Ranking:
     request: ListRequest
     file_format: Format
 
-    def __call__(self, histories: dict[str, History | None]) -> _Page:
-        return _Page.of(self.lists(histories), self.file_format, self.request.explain)
+    def __call__(self, histories: dict[str, History | None]) -> list[_Part]:
+        left, parts = iter(histories.items()), []
+        while some := dict(islice(left, USERS_A_PART)):
+            parts.append(_Part.of(self.lists(some), self.file_format, self.request.explain))
+        return parts
 
     def lists(self, histories: dict[str, History | None]) -> UserLists:
-        stored, lists = [*histories.values()], []
-        for start in range(0, len(stored), USERS_A_RANKING):
-            lists += answers(self.served, stored[start : start + USERS_A_RANKING], self.request)
+        lists = answers(self.served, list(histories.values()), self.request)
         return [{"user_id": user, **each} for user, each in zip(histories, lists, strict=True)]
 
 
 class _Draft:
-    """The lists so far: as they will be written and, to mend them from, a page of users a line."""
+    """The lists so far: as they will be written and, to mend them from, a part a line."""
 
     def __init__(
         self, deployment: Deployment, request: ListRequest, file_format: Format, folder: Path
@@ -150,7 +152,7 @@ class _Draft:
 
     def fill(self, progress: Progress, processes: int) -> None:
         with closing(results_of(self._pages_to_rank(progress, processes), processes)) as pages:
-            self._keep(pages)
+            self._keep(chain.from_iterable(pages))
 
     def copy_to(self, stream: IO[bytes]) -> None:
         self._output.seek(0)
@@ -172,9 +174,9 @@ class _Draft:
         with self._deployment.database.read() as db:
             digests = set(db.scalars(named))
         self._lines.seek(0)
-        pages = map(self._still_stored, map(from_json, self._lines))
-        mended = (self._mended(page, digests, rank_again) for page in pages)
-        self._keep(_Page.of(lists, self._format, self._request.explain) for lists in mended)
+        parts = map(self._still_stored, map(from_json, self._lines))
+        mended = (self._mended(part, digests, rank_again) for part in parts)
+        self._keep(_Part.of(lists, self._format, self._request.explain) for lists in mended)
         self._revision = latest
 
     def close(self) -> None:
@@ -182,7 +184,7 @@ class _Draft:
         self._output.close()
         self._reader.close()
 
-    def _pages_to_rank(self, progress: Progress, processes: int) -> Iterator[Task[_Page]]:
+    def _pages_to_rank(self, progress: Progress, processes: int) -> Iterator[Task[list[_Part]]]:
         most = max(1, min(USERS_A_PAGE, ITEMS_A_PAGE // self._request.n))
         last_key = done = 0
         while True:
@@ -204,41 +206,41 @@ class _Draft:
         ranking = _Ranking(served, served.catalogue_version, self._request, self._format)
         return ranking, {user_id: histories.get(user_id) for user_id in user_ids}
 
-    def _still_stored(self, page: UserLists) -> UserLists:
+    def _still_stored(self, part: UserLists) -> UserLists:
         with self._deployment.database.read() as db:
-            stored = find_keys(db, users, [each["user_id"] for each in page])
-        return [each for each in page if each["user_id"] in stored]
+            stored = find_keys(db, users, [each["user_id"] for each in part])
+        return [each for each in part if each["user_id"] in stored]
 
-    def _mended(self, page: UserLists, digests: set[str], rank_again: bool) -> UserLists:
+    def _mended(self, part: UserLists, digests: set[str], rank_again: bool) -> UserLists:
         digest = self._deployment.keyring.digest
-        item_ids = set().union(*map(_items_in, page))
+        item_ids = set().union(*map(_items_in, part))
         erased = {item_id for item_id in item_ids if digest("items", item_id) in digests}
-        named = {each["user_id"] for each in page if digest("users", each["user_id"]) in digests}
+        named = {each["user_id"] for each in part if digest("users", each["user_id"]) in digests}
         if not rank_again:
-            return [_without(erased, each) for each in page if each["user_id"] not in named]
-        named |= {each["user_id"] for each in page if _items_in(each) & erased}
+            return [_without(erased, each) for each in part if each["user_id"] not in named]
+        named |= {each["user_id"] for each in part if _items_in(each) & erased}
         if not named:
-            return page
+            return part
         with self._deployment.database.read() as db:
             left = _one_id_a_person(db, db.execute(_USERS.where(among(users.c.id, named))).all())
         ranking, histories = self._read(left)
-        return [*(each for each in page if each["user_id"] not in named), *ranking.lists(histories)]
+        return [*(each for each in part if each["user_id"] not in named), *ranking.lists(histories)]
 
-    def _keep(self, pages: Iterable[_Page]) -> None:
+    def _keep(self, parts: Iterable[_Part]) -> None:
         written = Written()
 
-        def noted(page: _Page) -> bytes:
-            lines.write(page.as_json + b"\n")
-            written.users += page.written.users
-            written.personal += page.written.personal
-            written.items += page.written.items
-            return page.encoded
+        def noted(part: _Part) -> bytes:
+            lines.write(part.as_json + b"\n")
+            written.users += part.written.users
+            written.personal += part.written.personal
+            written.items += part.written.items
+            return part.encoded
 
         self._output.close()
         with ExitStack() as on_failure:
             lines = on_failure.enter_context(TemporaryFile(dir=self._folder))
             output = on_failure.enter_context(TemporaryFile(dir=self._folder))
-            self._format.write(map(noted, pages), output, self._request.explain)
+            self._format.write(map(noted, parts), output, self._request.explain)
             on_failure.pop_all()
         self._lines.close()
         self._lines, self._output, self.written = lines, output, written

@@ -61,6 +61,11 @@ class Condition(BaseModel, extra="forbid"):
             raise ValueError("give one of any, all, none, gte and lte")
         return self
 
+    @property
+    def size(self) -> int:
+        """How many values it lists."""
+        return sum(len(values or ()) for values in (self.any, self.all, self.none))
+
 
 Filter = Annotated[dict[Name, Condition], Field(max_length=MAX_CONDITIONS)]
 FILTER: TypeAdapter[dict[str, Condition]] = TypeAdapter(Filter)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal, NamedTuple, NotRequired
 
@@ -97,11 +98,13 @@ class ListRequest:
 
     @property
     def shares_a_ranking(self) -> bool:
-        """Whether it is short, and only its filter can be refused."""
+        """Whether it is a short list of recommendations. Raises if its filter is malformed."""
         named = len(self.history) + len(self.exclude) + len(self.candidates or ())
+        named += sum(condition.size for _, condition in self.conditions)
         is_short = (self.offset + self.n + named) * SHORT_LISTS_A_PASS <= ITEMS_AT_A_STRETCH
         return self.kind == "recommendations" and is_short and not (self.variety or self.explain)
 
+    @cached_property
     def conditions(self) -> list[tuple[str, Condition]]:
         conditions = [*read_filter(self.filter).items()] if self.filter else []
         if self.category:
@@ -150,7 +153,7 @@ class Recommender:
         if served is None or not request.shares_a_ranking:
             return await self._other_lists.submit(_Confirmed(served, history, request))
         # Here, so that a refused filter takes no other request with it.
-        matcher = Matcher.of(served.placement, request.conditions())
+        matcher = Matcher.of(served.placement, request.conditions)
         queue = self._filtered_lists if matcher else self._plain_lists
         return await queue.submit(_Shared(served, _query(history or History(), request), matcher))
 
@@ -213,7 +216,7 @@ def answers(
     served: Served | None, stored: Sequence[History | None], request: ListRequest
 ) -> list[Recommendations]:
     """The same request for each of several people, which is quicker than one at a time."""
-    conditions = request.conditions()
+    conditions = request.conditions
     if served is None:
         return [{"items": [], "source": "popular", "release": None} for _ in stored]
     matcher = Matcher.of(served.placement, conditions)

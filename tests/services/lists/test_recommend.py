@@ -71,6 +71,9 @@ def test_filtered_requests_share_a_ranking_and_each_keeps_its_filter(shop, ranke
         *(ListRequest(f"user-{n}", n=3, category=[f"shelf-{n}"]) for n in range(4)),
         ListRequest("user-1", filter={"price": {"lte": 9}}),
         ListRequest("user-1", category=["none such"]),
+        ListRequest(
+            "user-1", filter={"price": {key: [*range(300)] for key in ("any", "all", "none")}}
+        ),
     ]
     alone = [shop.ask_together([ask])[0] for ask in asks]
     typo = ListRequest("user-1", filter={"prize": {"lte": 9}})
@@ -79,7 +82,8 @@ def test_filtered_requests_share_a_ranking_and_each_keeps_its_filter(shop, ranke
     assert answers == alone
     shelves = [{int(item["item_id"][5:]) % 4 for item in answer["items"]} for answer in answers[:4]]
     assert shelves == [{0}, {1}, {2}, {3}]
-    assert max(ranked) == len(asks)
+    # All but the one whose filter is long.
+    assert max(ranked) == len(asks) - 1
 
 
 @pytest.mark.quick

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from app.db.tables import interactions
 from benchmarks.speed.datasets import Dataset
 from tests.support.stack import stack_in
 
@@ -24,8 +25,9 @@ def bulk_load_seconds(dataset: Dataset, mode: str, work: Path) -> float:
             command = ["psql", "-q", stack.environment["UNLEARND_DATABASE_URL"], "-c", copy]
         else:
             # .import cannot leave columns out.
-            for name in ("value", "timestamp"):
-                table = table.append_column(name, pa.nulls(len(table)))
+            for column in interactions.columns[table.num_columns :]:
+                cells = pa.nulls(len(table)) if column.nullable else pa.repeat(0, len(table))
+                table = table.append_column(column.name, cells)
             command = [
                 "sqlite3",
                 stack.home / "unlearnd.db",

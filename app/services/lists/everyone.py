@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import lru_cache
 from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
@@ -173,9 +174,15 @@ class _Draft:
         )
         with self._deployment.database.read() as db:
             digests = set(db.scalars(named))
+
+        # The same items recur in every part.
+        @lru_cache(ITEMS_A_PAGE)
+        def is_erased(item_id: str) -> bool:
+            return self._deployment.keyring.digest("items", item_id) in digests
+
         self._lines.seek(0)
         parts = map(self._still_stored, map(from_json, self._lines))
-        mended = (self._mended(part, digests, rank_again) for part in parts)
+        mended = (self._mended(part, digests, is_erased, rank_again) for part in parts)
         self._keep(_Part.of(lists, self._format, self._request.explain) for lists in mended)
         self._revision = latest
 
@@ -211,10 +218,11 @@ class _Draft:
             stored = find_keys(db, users, [each["user_id"] for each in part])
         return [each for each in part if each["user_id"] in stored]
 
-    def _mended(self, part: UserLists, digests: set[str], rank_again: bool) -> UserLists:
+    def _mended(
+        self, part: UserLists, digests: set[str], is_erased: Callable[[str], bool], rank_again: bool
+    ) -> UserLists:
         digest = self._deployment.keyring.digest
-        item_ids = set().union(*map(_items_in, part))
-        erased = {item_id for item_id in item_ids if digest("items", item_id) in digests}
+        erased = set(filter(is_erased, set().union(*map(_items_in, part))))
         named = {each["user_id"] for each in part if digest("users", each["user_id"]) in digests}
         if not rank_again:
             return [_without(erased, each) for each in part if each["user_id"] not in named]

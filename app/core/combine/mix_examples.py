@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from app.core.events import DAY
 from app.core.models.links import ranges
+from app.core.models.mix.index.table import offsets_of
 from app.core.models.mix.part import Counted, Situation
 from app.core.models.mix.timeline import HELD_OUT_STEPS
 from app.core.profile import Profile, profiles_of
@@ -43,7 +44,7 @@ def examples_of(
         for first in range(0, len(cuts), PROFILES_AT_ONCE):
             some = cuts[first : first + PROFILES_AT_ONCE]
             lengths = some - starts[events.users[some]]
-            own, offsets = ranges(some - lengths, lengths), [0, *lengths.cumsum().tolist()]
+            own, offsets = ranges(some - lengths, lengths), offsets_of(lengths).tolist()
             yield from profiles_of(items[own], events.stamps[own], events.weights[own], offsets)
 
     def add(situation: Situation, cuts: Indices) -> None:

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from app.core.indexing import index_and_fit, shard_of_sub_model
+from app.core.pipeline import evaluate, train_all
 from app.core.recipe import Recipe
+from app.core.rows import Rows
 from app.services.training.rebuilds import RebuildOptions
 from tests.support.data import real_data
 from tests.support.quality import CASES, quality
@@ -34,3 +37,17 @@ def test_the_logistic_combiner_is_well_above_the_mean(model, name, training_shar
 @pytest.mark.parametrize(("name", "least"), [("ml-1m-next", 0.18), ("ml-100k by date", 1.05)])
 def test_the_default_uses_order_and_trends(name, least):
     assert CASES[name].score(real_data(CASES[name].folder).parent, RebuildOptions()) >= least
+
+
+def test_a_few_probes_do_not_spoil_the_built_in_coefficients():
+    known, test = read_split(real_data("ml-1m-next"), 600)
+    recipe, shard_of = Recipe(shards=1), np.zeros(len(known.user_ids), np.int64)
+    gains = []
+    for first in range(6):
+        hundred = known.of_users(np.arange(len(known.user_ids)) % 60 == first)
+        fitted = train_all(hundred, shard_of[: len(hundred.user_ids)], recipe)
+        shards = list(map(shard_of_sub_model, fitted.sub_models))
+        built_in = index_and_fit(shards, Rows.from_pairs([]), shard_of[:0], recipe).ranker(recipe)
+        ours, theirs = (evaluate(r, known, shard_of, test).ndcg for r in (fitted.ranker, built_in))
+        gains.append(ours / theirs)
+    assert min(gains) > 0.97

@@ -25,6 +25,8 @@ from app.core.threads import computing, one_thread
 
 # For each situation. A return is judged by a trend that has seen its day, so it teaches less.
 PRIOR_STRENGTHS = (12.0, 1.5, 50.0)
+# Divided by the number of examples, a least strength. A weak prior would overfit a few.
+STRENGTHS_FOR_ONE_EXAMPLE = (0, 500, 0)
 # With no order, the first half of a shortlist teaches as much as all of it.
 FITTED_PLACES = (100, 100, 200)
 # After a Newton step this small, the error is about its square.
@@ -96,12 +98,13 @@ def _fit(
         found = (votes * allowed).any(axis=1)
         if not found.any():
             return prior
+        least_strength = STRENGTHS_FOR_ONE_EXAMPLE[situation] / int(found.sum())
         return fit_coefficients(
             torch.from_numpy(features[found]),
             torch.from_numpy((votes * allowed)[found]),
             torch.from_numpy(allowed[found] > 0),
             prior,
-            PRIOR_STRENGTHS[situation],
+            max(PRIOR_STRENGTHS[situation], least_strength),
             TOLERANCE,
         )
 

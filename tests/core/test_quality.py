@@ -10,7 +10,7 @@ from app.core.rows import Rows
 from app.services.training.rebuilds import RebuildOptions
 from tests.support.data import real_data
 from tests.support.quality import CASES, quality
-from tests.support.splits import read_split
+from tests.support.splits import csv_file, read_rows, read_split
 
 
 def test_ten_shards_of_movielens_1m_match_unsharded_models():
@@ -39,15 +39,24 @@ def test_the_default_uses_order_and_trends(name, least):
     assert CASES[name].score(real_data(CASES[name].folder).parent, RebuildOptions()) >= least
 
 
-def test_a_few_probes_do_not_spoil_the_built_in_coefficients():
-    known, test = read_split(real_data("ml-1m-next"), 600)
+@pytest.mark.parametrize(
+    ("name", "users", "least"), [("ml-1m-next", 40, 0.96), ("diginetica", 1800, 0.85)]
+)
+def test_a_few_probes_do_not_spoil_the_built_in_coefficients(name, users, least):
+    known, test = _last_events_held_out(read_rows(csv_file(real_data(name), "train")), 1500)
     recipe, shard_of = Recipe(shards=1), np.zeros(len(known.user_ids), np.int64)
-    gains = []
-    for first in range(6):
-        hundred = known.of_users(np.arange(len(known.user_ids)) % 60 == first)
-        fitted = train_all(hundred, shard_of[: len(hundred.user_ids)], recipe)
+    for seed in range(5):
+        few = known.of_users(np.random.default_rng(seed).permutation(len(shard_of)) < users)
+        fitted = train_all(few, shard_of[:users], recipe)
         shards = list(map(shard_of_sub_model, fitted.sub_models))
         built_in = index_and_fit(shards, Rows.from_pairs([]), shard_of[:0], recipe).ranker(recipe)
         ours, theirs = (evaluate(r, known, shard_of, test).ndcg for r in (fitted.ranker, built_in))
-        gains.append(ours / theirs)
-    assert min(gains) > 0.97
+        assert ours > least * theirs
+
+
+def _last_events_held_out(rows, users):
+    owners = rows.row_users[rows.event_pairs]
+    lasts = np.lexsort((rows.events.stamps, owners))[np.bincount(owners).cumsum() - 1]
+    is_held = np.zeros(len(owners), np.bool_)
+    is_held[lasts[np.bincount(owners) > 1][:users]] = True
+    return rows.select_events(~is_held), rows.select_events(is_held)

@@ -98,15 +98,21 @@ def _fit(
         found = (votes * allowed).any(axis=1)
         if not found.any():
             return prior
-        least_strength = STRENGTHS_FOR_ONE_EXAMPLE[situation] / int(found.sum())
         return fit_coefficients(
             torch.from_numpy(features[found]),
             torch.from_numpy((votes * allowed)[found]),
             torch.from_numpy(allowed[found] > 0),
             prior,
-            max(PRIOR_STRENGTHS[situation], least_strength),
+            _strengths(situation, len(prior), int(found.sum())),
             TOLERANCE,
         )
 
     unseen = fitted(available * (features[:, -len(REPEATS)] == 0))
     return torch.stack([unseen, fitted(available) if repeats else unseen])
+
+
+def _strengths(situation: Situation, features: int, examples: int) -> torch.Tensor:
+    """Of each feature's prior. The repeats have no known values to stay near."""
+    strengths = torch.full((features,), PRIOR_STRENGTHS[situation])
+    strengths[: -len(REPEATS)].clamp_(min=STRENGTHS_FOR_ONE_EXAMPLE[situation] / examples)
+    return strengths

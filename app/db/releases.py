@@ -1,4 +1,4 @@
-"""The current release's manifest, and reporting damage to its files."""
+"""The latest releases' manifests, and reporting damage to the current one's files."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -19,6 +19,12 @@ _CURRENT = select(releases.c.id, cast(releases.c.manifest, Text)).join(
 def current_manifest(db: Connection) -> tuple[int, Manifest] | None:
     found = db.execute(_CURRENT).first()
     return (found[0], _parsed(found[1])) if found else None
+
+
+def previous_manifest(db: Connection) -> Manifest | None:
+    older = select(cast(releases.c.manifest, Text)).join(state, releases.c.id < state.c.release)
+    found = db.scalar(older.order_by(releases.c.id.desc()).limit(1))
+    return Manifest.model_validate_json(found) if found else None
 
 
 @lru_cache(maxsize=1)

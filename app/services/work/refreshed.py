@@ -14,6 +14,7 @@ from app.core.manifest import STEM_LENGTH, Manifest
 from app.core.models.mix.merging import most_changes
 from app.db import jobs as queue
 from app.db.generations import holds_erased_data
+from app.db.releases import previous_manifest
 from app.db.rows import NEVER
 from app.db.state import Record
 from app.db.tables import files, jobs, releases, shards, state
@@ -48,11 +49,26 @@ def left_for_later(db: Connection, base: Manifest) -> set[int]:
     if not numbers or queue.is_refreshing(db):
         return numbers
     group = next(group for group in groups_of(len(base.shards)) if min(numbers) in group)
-    return numbers.difference(group) if _goes_by_groups(base, group, refreshed) else set()
+    return numbers.difference(group) if _goes_by_groups(db, base, group, refreshed) else set()
 
 
-def _goes_by_groups(base: Manifest, group: range, refreshed: Sequence[Record]) -> bool:
+def _goes_by_groups(
+    db: Connection, base: Manifest, group: range, refreshed: Sequence[Record]
+) -> bool:
     if not base.recipe.is_indexed or len(group) >= most_changes(len(base.shards)):
         return False
-    rewritten = base.pieces.count(base.combiner.file[:STEM_LENGTH]) / len(base.pieces)
-    return rewritten <= MOST_REWRITTEN_SHARE or not any(each.waited for each in refreshed)
+    return not (any(each.waited for each in refreshed) and _was_heavy(db, base))
+
+
+def _was_heavy(db: Connection, base: Manifest) -> bool:
+    """An erased row rewrites about one piece, which says nothing of the refreshes beside it."""
+    rewritten = base.pieces.count(base.combiner.file[:STEM_LENGTH])
+    excess = rewritten - MOST_REWRITTEN_SHARE * len(base.pieces)
+    return excess > 0 and excess > _rows_lost(previous_manifest(db), base)
+
+
+def _rows_lost(before: Manifest | None, after: Manifest) -> int:
+    if before is None or before.generation != after.generation:
+        return 0
+    pairs = zip(before.shards, after.shards, strict=True)
+    return sum(max(old.interactions - new.interactions, 0) for old, new in pairs)

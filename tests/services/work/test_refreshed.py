@@ -110,6 +110,23 @@ def test_after_a_group_that_rewrote_much_of_the_index_the_rest_go_at_once(wave, 
     assert_all_published(wave)
 
 
+@pytest.mark.parametrize("route", ["/v1/erasures", "/v1/objections"])
+def test_a_long_history_that_leaves_the_model_does_not_make_the_wave_heavy(
+    wave, monkeypatch, route
+):
+    wave.add([("user-1", f"own-{number}") for number in range(100)], timestamp=RECENT)
+    wave.settle()
+    wave.add([(user, "newer") for user in USERS], timestamp=RECENT)
+    assert len(schedule(wave.deployment)) == SHARDS
+    monkeypatch.setattr(refreshed, "MOST_REWRITTEN_SHARE", 0.1)
+    train(wave, SHARDS - 1)
+    wave.post(route, user_ids=["user-1"])
+    (hit,) = rounds(wave)
+    train(wave, 1)
+    assert list(rounds(wave)) == [{0, 1} - hit, set(range(2, SHARDS)) - hit]
+    assert verify(wave.deployment).verdict == "equal"
+
+
 def test_a_refreshed_shard_that_has_lost_expired_rows_is_never_left_for_later(wave):
     """An erasure hits no shard whose newest file is free of the expired rows."""
     wave.post("/v1/expiries", before=CUTOFF, confirm=True)

@@ -27,7 +27,7 @@ from app.core.rows import Indices, Rows
 from app.db.attributions import any_attributed, counts_for
 from app.db.database import Database
 from app.db.sql import among, is_sqlite
-from app.db.stamps import STAMP
+from app.db.stamps import SHORT_STAMP, from_short
 from app.db.tables import files, imports, interactions, items, memberships, probes, users
 
 USERS_A_PAGE = 4_000
@@ -135,7 +135,7 @@ def _events(db: Connection, revision: int | ColumnElement[int], oldest: int, tim
     }
     batch = interactions.c.batch
     counts_from = case(late_imports, value=batch, else_=batch) if late_imports else batch
-    keys, stamps = _with_commas(db, interactions.c.item_key), _with_commas(db, STAMP)
+    keys, stamps = _with_commas(db, interactions.c.item_key), _with_commas(db, SHORT_STAMP)
     types = func.coalesce(types_as_json(is_sqlite(db)), "")
     owned = interactions.c.user_key == users.c.key
     if any_attributed(db):
@@ -188,7 +188,8 @@ def _parsed_events(parts: Sequence[Sequence[Any]], lengths: list[int]) -> Events
         return None
     events = unordered_events(sum(lengths))
     if any(stamps for _, stamps, _ in parts):
-        events.stamps[:] = _numbers(_split([stamps or None for _, stamps, _ in parts])).to_numpy()
+        short = _numbers(_split([stamps or None for _, stamps, _ in parts]))
+        events.stamps[:] = from_short(short.to_numpy())
     code_of: dict[str | None, int] = {None: 0}
     for (_, _, types), end, length in zip(parts, accumulate(lengths), lengths, strict=True):
         if types:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from app.core.models.mix.index import segment
-from app.db.releases import current_manifest
+from app.db.releases import current_manifest, previous_manifest
 from app.db.tables import replicas
 from app.errors import UnavailableError
 from app.services.lists.recommend import make_replica
@@ -46,6 +46,16 @@ def test_an_erasure_completes_only_when_the_replica_has_swapped(trained, held):
     trained.replica.sync()
     wait_until(lambda: held() == "completed")
     assert ask(trained).json()["release"] == 2
+
+
+def test_replaced_pieces_are_deleted_while_the_replica_still_serves_them(trained, held):
+    with trained.database.read() as db:
+        old, new = previous_manifest(db).piece_files, current_manifest(db)[1].piece_files
+    stored = set(trained.deployment.models.names())
+    assert old - new and stored & (old | new) == new
+    answer = ask(trained).json()
+    assert (held(), answer["release"]) == ("in_progress", 1) and answer["items"]
+    trained.replica.sync()
 
 
 def test_a_replica_that_outstays_its_lease_answers_503_until_it_swaps(trained, held):

@@ -40,6 +40,7 @@ def complete(attempt: Attempt) -> None:
         with deployment.database.read() as db:
             current = current_manifest(db)
         if current:
+            unused_files.delete_replaced_pieces(deployment)
             _wait(attempt, "a replica to swap", lambda db: any_behind(db, current[0]))
     with attempt.stage("clean_up"):
         covered = _delete_old_files(attempt, current)

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, except_, select
 
 from app.core.manifest import STEM_LENGTH
 from app.db.generations import holds_erased_data
-from app.db.releases import current_manifest, report_damage
+from app.db.releases import current_manifest, previous_manifest, report_damage
 from app.db.sql import among
 from app.db.tables import files, jobs, probes, releases, shards, state
 from app.runtime.files import wait_for_each
@@ -54,6 +54,14 @@ def delete_unregistered(deployment: Deployment) -> None:
     others = (name for name in set(stored) - pieces if ".safetensors" in name)
     unused = [name for name in others if name[:STEM_LENGTH] not in registered]
     wait_for_each(deployment.models.delete, unused)
+
+
+def delete_replaced_pieces(deployment: Deployment) -> None:
+    """Replicas hold theirs in memory, so this need not wait until they have swapped."""
+    with deployment.database.snapshot() as db:
+        previous, pieces = previous_manifest(db), _current_pieces(db)
+    if previous:
+        wait_for_each(deployment.models.delete, [*previous.piece_files - pieces])
 
 
 def report_missing(deployment: Deployment) -> None:

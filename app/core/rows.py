@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from app.core.events import Events, joined
 from app.core.hashing import Keys, keys_of
 from app.core.recipe import Recipe
+from app.core.sorting import ranked, stable_order
 
 Indices = NDArray[np.int64]
 
@@ -53,7 +54,7 @@ class Rows:
         width = max(len(used_items), 1)
         cells = users * width + items
         if events:
-            cells, event_pairs = np.unique(cells, return_inverse=True)
+            cells, event_pairs = ranked(cells)
         else:
             cells.sort()
             cells, event_pairs = cells[np.diff(cells, prepend=-1) != 0], np.zeros(0, np.int64)
@@ -114,11 +115,12 @@ class Rows:
 
     def in_key_order(self) -> Self:
         """With the items numbered by key, not by id. Of ids with one key, the first is kept."""
-        order = self.item_keys.argsort(kind="stable")
+        order = stable_order(self.item_keys)
         if len(twins := order[1:][np.diff(self.item_keys[order]) == 0]):
             return self.select(~np.isin(self.indices, twins)).in_key_order()
         item_ids = tuple(map(self.item_ids.__getitem__, order.tolist()))
-        ordered = replace(self, item_ids=item_ids, indices=order.argsort().take(self.indices))
+        places = stable_order(order)
+        ordered = replace(self, item_ids=item_ids, indices=places.take(self.indices))
         # Fills the cached property, which would hash every id again.
         vars(ordered)["item_keys"] = self.item_keys.take(order)
         return ordered

@@ -13,6 +13,7 @@ from app.core.combine.mixer import REPEATS, SEEN_PLACES, Mixer, Order
 from app.core.combine.regression import fit_coefficients
 from app.core.events import Floats
 from app.core.models.mix import PARTS
+from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.merging import MOST_THREADS, Merged
 from app.core.models.mix.pair_sums import PairSums
 from app.core.models.mix.part import Counted, Situation
@@ -61,18 +62,27 @@ def fit_mixing(merged: Merged, sample: Sample, recipe: Recipe, cores: int = 1) -
     if counted is None:
         priors = Mixer(reader, None).priors
         return index.root() | {"coefficients": torch.stack([priors] * 2, 1).numpy()}
-    liked = counted.events.rows
-    positions = index.numbering.find(liked.item_keys)
-    own: list[dict[str, OwnPairs]] = [{} for _ in liked.user_ids]
-    for part in PARTS.values():
-        if isinstance(part, PairSums) and part.name in index.tables:
-            for user, pairs in enumerate(part.own_pairs(counted, positions)):
-                if merged.shards[shard_of[liked.user_ids[user]]].has_table(part.name):
-                    own[user][part.name] = pairs
-    mixer, examples = Mixer(reader, counted), examples_of(counted, positions, now_in(index))
+    positions = index.numbering.find(counted.events.rows.item_keys)
+    homes = [merged.shards[shard_of[user_id]] for user_id in counted.events.rows.user_ids]
     with computing(min(cores, MOST_THREADS)) as threads:
+        counting = threads.submit(_own_pairs, counted, positions, homes)
+        mixer, examples = Mixer(reader, counted), examples_of(counted, positions, now_in(index))
+        own = counting.result()
         fitted = [_fit(mixer, threads, kind, examples[kind], own) for kind in Situation]
     return index.root() | {"coefficients": torch.stack(fitted).numpy()}
+
+
+def _own_pairs(
+    probes: Counted, positions: Indices, homes: Sequence[Shard]
+) -> list[dict[str, OwnPairs]]:
+    """For each probe, by table. It has added only to those that its shard keeps."""
+    own: list[dict[str, OwnPairs]] = [{} for _ in homes]
+    for part in PARTS.values():
+        if isinstance(part, PairSums) and any(home.has_table(part.name) for home in homes):
+            for user, pairs in enumerate(part.own_pairs(probes, positions)):
+                if homes[user].has_table(part.name):
+                    own[user][part.name] = pairs
+    return own
 
 
 def _fit(

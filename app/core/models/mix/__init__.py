@@ -32,7 +32,7 @@ class Mix:
         arrays = {"keys": liked.item_keys}
         with computing(cores) as threads:
             each = threads.map if cores > 1 else map
-            for counted in each(lambda part: part.count(shard, recipe), PARTS.values()):
+            for counted in each(lambda part: part.count(shard, recipe, cores), PARTS.values()):
                 arrays |= counted
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 

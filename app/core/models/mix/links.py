@@ -66,8 +66,8 @@ class Links(PairSums):
         Feature("second hop", (0, 0.5, 0), floor=0.05),
     )
 
-    def count(self, shard: Counted, recipe: Recipe) -> Arrays:
-        return super().count(shard, recipe) if shard.events.rows.is_sparse else {}
+    def count(self, shard: Counted, recipe: Recipe, cores: int = 1) -> Arrays:
+        return super().count(shard, recipe, cores) if shard.events.rows.is_sparse else {}
 
     def events(self, shard: Counted) -> Counted:
         """A pair is held out only if all of its events are."""

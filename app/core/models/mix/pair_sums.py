@@ -4,7 +4,7 @@ What a user adds depends on their own events alone, so that it can be told apart
 """
 
 from abc import ABC, abstractmethod
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -12,15 +12,19 @@ from app.core.arrays import Arrays
 from app.core.items import Mask
 from app.core.models.mix.index.row_sums import EVERY_PAIR, RowSums
 from app.core.models.mix.index.stack import Block
-from app.core.models.mix.index.table import blocks, joined, narrowest, offsets_of, summed
+from app.core.models.mix.index.table import Table, blocks, joined, offsets_of, summed
 from app.core.models.mix.part import Counted
 from app.core.models.mix.reader import OwnPairs
 from app.core.models.mix.timeline import Timeline
 from app.core.recipe import Recipe
 from app.core.rows import Indices
+from app.core.sorting import stable_order
+from app.core.threads import computing
 
 # Few enough to stay in the processor's cache.
 PAIRS_AT_ONCE = 32_768
+# With fewer, the other parts take as long as this one, and need the cores.
+FEWEST_BLOCKS_A_THREAD = 32
 
 
 class PairSums(ABC):
@@ -42,17 +46,18 @@ class PairSums(ABC):
     ) -> tuple[Indices, Indices]:
         """For the pairs that start at these events: the second event, and a strength above 0."""
 
-    def count(self, shard: Counted, recipe: Recipe) -> Arrays:
+    def count(self, shard: Counted, recipe: Recipe, cores: int = 1) -> Arrays:
         events = self.events(shard).events
         partners, items = self.partners(events), len(events.rows.item_ids)
         if not partners.any():
             return {}
-        by_item = narrowest(events.items).argsort(kind="stable")
+        by_item = stable_order(events.items)
         starts = offsets_of(np.bincount(events.items, minlength=items))
         offsets = offsets_of(partners.take(by_item)).take(starts)
         counts_users = not self.repeats or recipe.min_link_users > 1
-        sums, tables = RowSums(items, 1 + counts_users), []
-        for first, stop in blocks(np.diff(offsets), PAIRS_AT_ONCE):
+        spans = blocks(np.diff(offsets), PAIRS_AT_ONCE)
+
+        def table_of(first: int, stop: int, sums: RowSums) -> Table:
             firsts = by_item[starts[first] : starts[stop]]
             seconds, strengths = self.pairs(events, firsts, partners[firsts])
             targets, columns = events.items.take(seconds), strengths[None]
@@ -64,8 +69,16 @@ class PairSums(ABC):
                 columns[1] = 0
                 columns[1, np.unique(cells, return_index=True)[1]] = 1
             block = Block(offsets[first : stop + 1] - offsets[first], targets, columns)
-            tables.append(sums.of_block(block, EVERY_PAIR))
-        return joined(tables).stored(self.name)
+            return sums.of_block(block, EVERY_PAIR)
+
+        def tables_of(share: Indices) -> list[Table]:
+            sums = RowSums(items, 1 + counts_users)
+            return [table_of(first, stop, sums) for first, stop in share.tolist()]
+
+        shares = np.array_split(spans, min(cores, 1 + len(spans) // FEWEST_BLOCKS_A_THREAD))
+        with computing(len(shares)) as threads:
+            each = threads.map if len(shares) > 1 else map
+            return joined([*chain.from_iterable(each(tables_of, shares))]).stored(self.name)
 
     def own_pairs(self, probes: Counted, positions: Indices) -> list[OwnPairs]:
         """For each probe, its pairs that lead to something that it holds out."""
@@ -75,8 +88,8 @@ class PairSums(ABC):
         seconds, strengths = self.pairs(events, firsts, partners[firsts])
         (held,) = counted.held_out.take(seconds).nonzero()
         firsts, items = firsts.repeat(partners[firsts])[held], len(positions)
-        order = positions.argsort()
-        ranks, ascending = order.argsort().take(events.items), positions.take(order)
+        order = stable_order(positions)
+        ranks, ascending = stable_order(order).take(events.items), positions.take(order)
         cells = (events.users[firsts] * items + ranks[firsts]) * items + ranks[seconds[held]]
         cells, totals = summed(cells, strengths[held])
         sources, targets = ascending[cells // items % items], ascending[cells % items]

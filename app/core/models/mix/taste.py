@@ -51,7 +51,7 @@ class Taste:
         Feature("too rare for a vector", (0.35, 0, 0), relative=False),
     )
 
-    def count(self, shard: Counted, recipe: Recipe) -> Arrays:
+    def count(self, shard: Counted, recipe: Recipe, cores: int = 1) -> Arrays:
         """Unlike a sum, it cannot be told what one user added, so it never sees the held-out."""
         pairs = shard.events.take(~shard.held_out).latest_of_pairs
         in_order = bool(2 * pairs.has_order.sum() > len(pairs.lengths))

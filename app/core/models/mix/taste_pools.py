@@ -14,7 +14,7 @@ from app.core.arrays import Arrays
 from app.core.events import Floats
 from app.core.groups import groups_of
 from app.core.hashing import NO_KEYS, Keys
-from app.core.models.mix.index.numbering import Numbering, distinct
+from app.core.models.mix.index.numbering import Numbering
 from app.core.models.mix.index.pool import Pool
 from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.strips import Strip
@@ -22,6 +22,7 @@ from app.core.models.mix.tall import leading_eigenpairs
 from app.core.models.pooling import DIMENSIONS, ITEM_DAMPING, MIN_SEARCHED_ITEMS, SEARCHED_CELLS
 from app.core.recipe import Recipe
 from app.core.rows import Indices
+from app.core.sorting import ranked, stable_order
 
 # With no order to go by, taste carries the ranking, and is worth more dimensions.
 WIDE_DIMENSIONS = 144
@@ -78,7 +79,7 @@ def pools_of(
     factors = [_Factor(pool.keys, pool.counts, pool.vectors[:-1]) for pool in live]
     weights = torch.from_numpy(np.concatenate([pool.power for pool in live])).sqrt()[:, None]
     dimensions = max(len(pool.power) for pool in live)
-    return [Pool.read(_pooled(factors, weights, dimensions, recipe, threads), numbering)], pools
+    return [_pooled(factors, weights, dimensions, numbering, recipe, threads)], pools
 
 
 def _of_shards(
@@ -94,32 +95,31 @@ def _of_shards(
     if not factors:
         return NO_POOL
     dimensions = DIMENSIONS if 2 * in_order > len(factors) else WIDE_DIMENSIONS
-    return Pool.read(_pooled(factors, None, dimensions, recipe, threads), numbering)
+    return _pooled(factors, None, dimensions, numbering, recipe, threads)
 
 
 def _pooled(
     factors: list[_Factor],
     weights: torch.Tensor | None,
     dimensions: int,
+    numbering: Numbering,
     recipe: Recipe,
     threads: Executor,
-) -> Arrays:
+) -> Pool:
     """As `pooling.pool` does, but at a cost that follows the rows which the factors have.
 
     Factors that are pools have a weight for each column, and have lost their diagonal already.
     """
-    every = Numbering(distinct(np.concatenate([factor.keys for factor in factors])))
-    placed = [every.find(factor.keys) for factor in factors]
-    counts = np.bincount(np.concatenate(placed), np.concatenate([f.counts for f in factors]))
+    positions, items = ranked(numbering.find(np.concatenate([f.keys for f in factors])))
+    placed = np.split(items, np.cumsum([len(factor.keys) for factor in factors[:-1]], dtype=int))
+    counts = np.bincount(items, np.concatenate([f.counts for f in factors])).astype(np.int64)
     most_items = np.clip(ITEMS_IN_ALL // len(groups_of(recipe.shards)), *ITEMS_A_POOL)
-    chosen = np.argsort(-counts, kind="stable")[:most_items]
+    chosen = stable_order(-counts)[:most_items]
     row_of = np.full(len(counts), len(chosen))
     row_of[chosen] = np.arange(len(chosen))
-    counts = counts[chosen].astype(np.int64)
+    counts = counts[chosen]
     scale = ((counts + 1.0) ** -ITEM_DAMPING).astype(np.float32)
-    strips = [
-        Strip(f.vectors, row_of.take(items)) for f, items in zip(factors, placed, strict=True)
-    ]
+    strips = [Strip(f.vectors, row_of.take(own)) for f, own in zip(factors, placed, strict=True)]
 
     searched = _items_searched(counts, sum(f.vectors.shape[1] for f in factors), dimensions)
     power, vectors = leading_eigenpairs(
@@ -127,7 +127,9 @@ def _pooled(
     )
     # A vector of an item that too few people have would tell of their other items.
     vectors[:-1] *= ((counts >= recipe.min_link_users) / scale)[:, None]
-    return {"keys": every.keys[chosen], "counts": counts, "vectors": vectors, "power": power}
+    keys = numbering.keys[positions[chosen]]
+    arrays: Arrays = {"keys": keys, "counts": counts, "vectors": vectors, "power": power}
+    return Pool.read(arrays, numbering)
 
 
 def _items_searched(counts: Indices, width: int, dimensions: int) -> int:

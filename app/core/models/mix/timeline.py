@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 
 from app.core.events import DATED, FLAG_BITS, HOUR, UNORDERED, Floats, Stamps
-from app.core.hashing import Keys, hash_ids, scramble
+from app.core.hashing import hash_ids, scramble
 from app.core.items import Mask
 from app.core.probes import HELD_OUT_SHARE
 from app.core.recipe import Recipe
 from app.core.rows import Indices, Rows
+from app.core.sorting import stable_order
 
 HELD_OUT_STEPS = 4
 # A pause of this length ends a visit.
@@ -44,7 +45,7 @@ class Timeline:
             hash_ids(liked.user_ids, recipe.seed, "tie")[users] + liked.item_keys[items]
         )
         moments = stamps >> FLAG_BITS
-        order = _in_turn(users, moments, draws)
+        order = stable_order(users, moments, draws)
         # A pair's events at one moment are one step, with the greatest of their weights.
         draws, moments = draws[order], moments[order]
         starts = np.flatnonzero(np.r_[True, (draws[1:] != draws[:-1]) | (np.diff(moments) != 0)])
@@ -123,20 +124,3 @@ class Timeline:
         is_probe = np.zeros(len(lengths), np.bool_)
         is_probe[users] = True
         return np.asarray(self.remaining < (tails * is_probe)[self.users])
-
-
-def _in_turn(users: Indices, moments: Indices, draws: Keys) -> Indices:
-    """`np.lexsort((draws, moments, users))` by plain sorts, which are several times faster."""
-    order = draws.argsort()
-    bits = len(order).bit_length()
-    by_moment = moments.take(order).argsort()
-    ranks = np.empty_like(order)
-    ranks[by_moment] = np.append(0, np.diff(moments.take(order[by_moment])) != 0).cumsum()
-
-    def stable(numbers: Indices) -> Indices:
-        packed: Indices = np.sort((numbers << bits) | np.arange(len(numbers)))
-        packed &= 2**bits - 1
-        return packed
-
-    order = order.take(stable(ranks))
-    return order.take(stable(users.take(order)))

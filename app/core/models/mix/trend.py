@@ -22,6 +22,7 @@ from app.core.models.mix.timeline import Timeline
 from app.core.profile import Profile
 from app.core.recipe import Recipe
 from app.core.rows import Indices
+from app.core.sorting import stable_order
 
 HALF_LIVES = np.array([14, 60])
 REMEMBERED_DAYS = 8 * max(HALF_LIVES)
@@ -46,11 +47,11 @@ class Trend:
         Feature("of two months", (0, 0.2, -0.6), relative=False, floor=0),
     )
 
-    def count(self, shard: Counted, recipe: Recipe) -> Arrays:
-        moments = shard.events.moments[shard.events.stamps & DATED > 0]
-        if not len(moments):
+    def count(self, shard: Counted, recipe: Recipe, cores: int = 1) -> Arrays:
+        hours = shard.events.moments[shard.events.stamps & DATED > 0] // HOUR
+        if not len(hours):
             return {}
-        hours, by_day = np.sort(moments // HOUR), _by_day(shard.events)
+        hours, by_day = hours.take(stable_order(hours)), _by_day(shard.events)
         last_hours = hours[np.append(np.diff(hours // 24) > 0, True)]
         starts = by_day["trend_days"].searchsorted(last_hours // 24)
         totals = np.add.reduceat(by_day["trend_totals"], starts, dtype=np.int64)
@@ -180,7 +181,7 @@ def _by_day(timeline: Timeline) -> dict[str, Array]:
     cells = (days - days.min()) * items + events.items
     units = np.rint(events.weights * WEIGHT_UNIT).clip(min=1).astype(np.int64)
     if len(timeline.latest_of_pairs.items) < len(timeline.items):
-        order = np.lexsort((units, events.users, cells))
+        order = stable_order(cells, events.users, units)
         is_last = np.append(
             (np.diff(cells[order]) != 0) | (np.diff(events.users[order]) != 0), True
         )

@@ -48,6 +48,7 @@ def small_limits():
         (row_sums, "ENTRIES_AT_ONCE", 50),
         (pair_merge, "FEWEST_ENTRIES_COMPARED", 4),
         (pair_sums, "PAIRS_AT_ONCE", 100),
+        (pair_sums, "FEWEST_BLOCKS_A_THREAD", 2),
         (reading, "BYTES_HELD_WHILE_READING", 3000),
         (whole, "MOST_ITEMS_BY_ID", 30),
         (groups, "FEWEST_SHARDS_A_GROUP", 2),

@@ -127,14 +127,15 @@ def _alike(ours: Table, theirs: Table, moved: Indices) -> Indices:
     stops = theirs.offsets[rows + 1]
     breaks = (starts[1:] != stops[:-1]) | (np.diff(our_starts - starts) != 0)
     is_alike = np.zeros(len(rows), np.bool_)
-    targets = theirs.targets
-    if not np.array_equal(moved, np.arange(len(moved))):
-        targets = moved.astype(np.int32).take(targets)
+    has_moved, ours_for = not np.array_equal(moved, np.arange(len(moved))), moved.astype(np.int32)
     for first, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(rows)]):
         if stop > first and (length := stops[stop - 1] - starts[first]) >= FEWEST_ENTRIES_COMPARED:
+            targets, *sums = (c[starts[first] :][:length] for c in (theirs.targets, *theirs.sums))
+            # By stretch, which stays in the processor's cache.
+            targets = ours_for.take(targets) if has_moved else targets
             unlike = np.zeros(length, np.bool_)
-            for new, old in zip((ours.targets, *ours.sums), (targets, *theirs.sums), strict=True):
-                unlike |= new[our_starts[first] :][:length] != old[starts[first] :][:length]
+            for new, old in zip((ours.targets, *ours.sums), (targets, *sums), strict=True):
+                unlike |= new[our_starts[first] :][:length] != old
             is_alike[first:stop] = True
             is_alike[stops.searchsorted(starts[first] + unlike.nonzero()[0], "right")] = False
     alike: Indices = rows[is_alike]

@@ -13,6 +13,7 @@ from app.core.hashing import Keys
 from app.core.models.mix.index.numbering import Buckets, Numbering
 from app.core.models.pooling import ITEM_DAMPING, RIDGE, RIDGE_RANK
 from app.core.rows import Indices
+from app.core.sorting import stable_order
 
 # Only a pool's most popular items reach a shortlist by taste. Links find the others.
 ITEMS_SOUGHT = 4096
@@ -79,7 +80,7 @@ class Pool:
     @cached_property
     def by_key(self) -> tuple[Buckets, Indices]:
         """Its keys in order, and their rows. Any other key's comes last."""
-        rows = self.keys.argsort()
+        rows = stable_order(self.keys)
         return Numbering(self.keys[rows]).buckets, np.append(rows, len(rows))
 
 

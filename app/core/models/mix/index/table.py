@@ -11,6 +11,7 @@ import numpy as np
 from app.core.arrays import Array, Arrays
 from app.core.models.links import ranges
 from app.core.rows import Indices
+from app.core.sorting import stable_order
 
 SUMS = ("strengths", "users")
 # The address of the offsets, then the address and the bytes an entry of each column.
@@ -97,7 +98,7 @@ def narrowest(numbers: Array) -> Array:
 
 def summed(cells: Indices, values: Array) -> tuple[Indices, Indices]:
     """The distinct cells, ascending, and their totals."""
-    order = cells.argsort()
+    order = stable_order(cells)
     cells = cells.take(order)
     (starts,) = np.append(True, cells[1:] != cells[:-1])[: len(cells)].nonzero()
     return cells.take(starts), np.add.reduceat(values.take(order), starts, dtype=np.int64)

@@ -110,7 +110,7 @@ def _pooled(
 
     Factors that are pools have a weight for each column, and have lost their diagonal already.
     """
-    positions, items = ranked(numbering.find(np.concatenate([f.keys for f in factors])))
+    positions, items = ranked(numbering.positions_of(np.concatenate([f.keys for f in factors])))
     placed = np.split(items, np.cumsum([len(factor.keys) for factor in factors[:-1]], dtype=int))
     counts = np.bincount(items, np.concatenate([f.counts for f in factors])).astype(np.int64)
     most_items = np.clip(ITEMS_IN_ALL // len(groups_of(recipe.shards)), *ITEMS_A_POOL)

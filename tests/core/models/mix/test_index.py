@@ -20,17 +20,19 @@ from app.core.events import Events, stamp
 from app.core.indexing import Indexed, index_and_fit, shard_of_sub_model
 from app.core.models.mix import PARTS, links, merging, pair_sums, transitions
 from app.core.models.mix.index import pair_merge, reading, row_sums, segment, segment_merge, whole
-from app.core.models.mix.index.numbering import Numbering
+from app.core.models.mix.index.numbering import Numbering, UnknownItemError
 from app.core.models.mix.index.reading import Reading
 from app.core.models.mix.index.whole import NO_INDEX
 from app.core.models.mix.merging import Merged, merge
 from app.core.models.mix.part import Counted
 from app.core.models.mix.reader import Answers, Reader, pairs_from
+from app.core.models.mix.taste_pools import pools_of
 from app.core.models.mix.timeline import Timeline
 from app.core.ranking import Query
 from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.submodel import train_sub_model
+from app.core.threads import computing
 from tests.core.samples import same_weights
 
 SHARDS = 4
@@ -342,6 +344,14 @@ def test_an_id_that_takes_anothers_key_is_served_in_its_place():
     after = index.following(index.numbering, index.sums, 1, changed, ([], []), index.facts)
     assert after.ids(np.arange(1)) == ["twin"]
     assert after.locate(["twin", lone.ids[0]]).tolist() == [0, -1]
+
+
+def test_pooling_refuses_an_item_that_the_release_lacks():
+    recipe, by_user = Recipe(1), {user: (0, range(user, user + 6)) for user in range(40)}
+    shards = [shard_of(by_user, 0, recipe)]
+    lacking = Numbering(shards[0].keys[::2].copy())
+    with computing(1) as threads, pytest.raises(UnknownItemError):
+        pools_of(shards, shards, [], lacking, np.ones(len(lacking.keys), int), recipe, threads)
 
 
 def test_a_shards_bits_do_not_depend_on_the_cores():

@@ -54,11 +54,15 @@ class Numbering:
     def slots(self, positions: Indices) -> Int32s:
         return self.slot_of.take(positions) if self.has_moved else positions.astype(np.int32)
 
-    def slots_of(self, keys: Keys) -> Int32s:
+    def positions_of(self, keys: Keys) -> Indices:
+        """As `find`, for keys that must be here."""
         positions = self.find(keys)
         if positions.min(initial=0) < 0:
             raise UnknownItemError
-        return self.slots(positions)
+        return positions
+
+    def slots_of(self, keys: Keys) -> Int32s:
+        return self.slots(self.positions_of(keys))
 
     def including(self, keys: Keys) -> Self:
         """Its own and these, which are distinct and ascending."""

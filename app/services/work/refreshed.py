@@ -17,7 +17,7 @@ from app.db.generations import holds_erased_data
 from app.db.releases import previous_manifest
 from app.db.rows import NEVER
 from app.db.state import Record
-from app.db.tables import files, jobs, releases, shards, state
+from app.db.tables import erasures, files, jobs, releases, shards, state
 
 # Of the index's pieces. If one group changes more, all the others are merged sooner at once.
 MOST_REWRITTEN_SHARE = 0.1
@@ -61,14 +61,30 @@ def _goes_by_groups(
 
 
 def _was_heavy(db: Connection, base: Manifest) -> bool:
-    """An erased row rewrites about one piece, which says nothing of the refreshes beside it."""
+    """What erasures rewrote says nothing of the refreshes beside them.
+
+    That is about one piece for each row of an erased person. One item or interaction can rewrite
+    those of whole histories, so such a round is not judged.
+    """
     rewritten = base.pieces.count(base.combiner.file[:STEM_LENGTH])
     excess = rewritten - MOST_REWRITTEN_SHARE * len(base.pieces)
-    return excess > 0 and excess > _rows_lost(previous_manifest(db), base)
+    if excess <= 0:
+        return False
+    before = previous_manifest(db)
+    if before is None or before.generation != base.generation:
+        return True
+    return excess > _rows_lost(before, base) and not _cut_into_histories(db, before, base)
 
 
-def _rows_lost(before: Manifest | None, after: Manifest) -> int:
-    if before is None or before.generation != after.generation:
-        return 0
+def _cut_into_histories(db: Connection, before: Manifest, after: Manifest) -> bool:
+    covered = select(erasures.c.revision).where(
+        erasures.c.revision.between(before.revision + 1, after.revision),
+        erasures.c.kind.in_(("items", "interactions")),
+        erasures.c.rows_deleted > 0,
+    )
+    return db.scalar(covered.limit(1)) is not None
+
+
+def _rows_lost(before: Manifest, after: Manifest) -> int:
     pairs = zip(before.shards, after.shards, strict=True)
     return sum(max(old.interactions - new.interactions, 0) for old, new in pairs)

@@ -110,9 +110,17 @@ def test_after_a_group_that_rewrote_much_of_the_index_the_rest_go_at_once(wave, 
     assert_all_published(wave)
 
 
-@pytest.mark.parametrize("route", ["/v1/erasures", "/v1/objections"])
-def test_a_long_history_that_leaves_the_model_does_not_make_the_wave_heavy(
-    wave, monkeypatch, route
+@pytest.mark.parametrize(
+    ("route", "subjects"),
+    [
+        ("/v1/erasures", {"user_ids": ["user-1"]}),
+        ("/v1/objections", {"user_ids": ["user-1"]}),
+        ("/v1/erasures", {"item_ids": ["own-50"]}),
+        ("/v1/erasures", {"interactions": [{"user_id": "user-1", "item_id": "own-50"}]}),
+    ],
+)
+def test_erasing_from_a_long_history_does_not_make_the_wave_heavy(
+    wave, monkeypatch, route, subjects
 ):
     wave.add([("user-1", f"own-{number}") for number in range(100)], timestamp=RECENT)
     wave.settle()
@@ -120,7 +128,7 @@ def test_a_long_history_that_leaves_the_model_does_not_make_the_wave_heavy(
     assert len(schedule(wave.deployment)) == SHARDS
     monkeypatch.setattr(refreshed, "MOST_REWRITTEN_SHARE", 0.1)
     train(wave, SHARDS - 1)
-    wave.post(route, user_ids=["user-1"])
+    wave.post(route, **subjects)
     (hit,) = rounds(wave)
     train(wave, 1)
     assert list(rounds(wave)) == [{0, 1} - hit, set(range(2, SHARDS)) - hit]

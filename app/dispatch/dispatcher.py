@@ -29,6 +29,12 @@ class Dispatcher:
         if self._backlog:
             self._sender.wake()
 
+    def prepare(self) -> None:
+        """Import what a message needs. It does not connect, and `send` reports any trouble."""
+        with suppress(Exception):
+            celery = self._celery
+            _ = celery.amqp, celery.backend, celery.connection_for_write().transport
+
     def close(self) -> None:
         self._sender.stop(timeout=1)
 

@@ -51,7 +51,10 @@ def serve(deployment: Deployment, host: str, port: int) -> None:
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
-        # A full collection of torch's objects would stall requests for a tenth of a second.
+        # Now, or the first erasure would import Celery beside the requests.
+        deployment.dispatcher.prepare()
+        config.load()
+        # A full collection of the libraries' objects would stall requests for a tenth of a second.
         gc.freeze()
         sys.setswitchinterval(GIL_TURN_SECONDS)
         log.info("serving", url=f"http://{host}:{listener.getsockname()[1]}")

@@ -1,6 +1,7 @@
 """`unlearnd serve` as a process."""
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,6 +10,7 @@ import psutil
 
 from tests.support.forked import ForkedStack
 from tests.support.servers import RedisServer, wait_until
+from tests.support.stack import Stack
 
 
 def has_ended(process):
@@ -53,6 +55,15 @@ def test_a_request_is_logged_as_json_under_its_id_without_the_user(tmp_path):
     (logged,) = [line for line in lines if line.get("request_id") == answer.headers["x-request-id"]]
     assert (logged["route"], logged["status"]) == ("/v1/recommendations", 200)
     assert "a-person" not in stack.log_text()
+
+
+def test_celery_is_imported_before_the_first_erasure(tmp_path):
+    # Not forked, since those processes have imported it already.
+    with RedisServer() as broker, Stack(tmp_path, broker_url=broker.url) as stack:
+        stack.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+        stack.serve()
+    imported = re.findall(r"^import time:.*\| +(\w+)$", stack.log_text(), re.MULTILINE)
+    assert {"celery", "redis"} <= set(imported)
 
 
 def test_a_taken_port_is_explained(tmp_path):

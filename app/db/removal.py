@@ -43,6 +43,7 @@ _DELETE_EMPTY_ITEMS = items.delete().where(
     ~exists().where(catalogue.c.item_key == items.c.key),
 )
 _HAS_ROWS = exists().where(interactions.c.user_key == users.c.key)
+_USERS_WITH_ROWS = select(users.c.key).where(among_given(users.c.id, "ids"), _HAS_ROWS)
 _DELETE_EMPTY_USERS = (
     users.delete().where(among_given(users.c.key, "keys"), ~_HAS_ROWS).returning(users.c.key)
 )
@@ -66,18 +67,21 @@ class Selection:
         return self.rows_by_item.total()
 
 
-def _select(db: Connection, statements: _Statements, **parameters: Any) -> Selection:
+def _select(
+    db: Connection, statements: _Statements, owners: Collection[int], **parameters: Any
+) -> Selection:
     by_item = db.execute(statements.count_by_item, parameters).all()
-    user_keys = db.scalars(statements.owners, parameters).all()
-    return Selection(statements, parameters, user_keys, Counter(dict(by_item)))
+    return Selection(statements, parameters, owners, Counter(dict(by_item)))
 
 
 def select_rows(db: Connection, condition: ColumnElement[bool]) -> Selection:
-    return _select(db, _Statements(condition))
+    statements = _Statements(condition)
+    return _select(db, statements, db.scalars(statements.owners).all())
 
 
 def select_users(db: Connection, user_ids: Collection[str]) -> Selection:
-    return _select(db, _ROWS_OF_USERS, keys=find_keys(db, users, user_ids).values())
+    keys = db.scalars(_USERS_WITH_ROWS, {"ids": user_ids}).all()
+    return _select(db, _ROWS_OF_USERS, keys, keys=keys)
 
 
 def select_items(db: Connection, item_ids: Collection[str]) -> Selection:

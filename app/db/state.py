@@ -20,17 +20,22 @@ def read_state(db: Connection) -> Record:
     return db.execute(_STATE).one()
 
 
-def bump(db: Connection, counter: Column[int]) -> int:
-    return int(db.execute(_bumping(counter)).scalar_one())
+def bump(db: Connection, counter: Column[int], by: int = 1) -> int:
+    return int(db.execute(_bumping(counter), {"by": by}).scalar_one())
 
 
 @cache
 def _bumping(counter: Column[int]) -> Update:
-    return state.update().values({counter: counter + 1}).returning(counter)
+    return state.update().values({counter: counter + bindparam("by")}).returning(counter)
 
 
 def next_revision(db: Connection) -> int:
     return bump(db, state.c.revision)
+
+
+def next_revisions(db: Connection, count: int) -> range:
+    last = bump(db, state.c.revision, count)
+    return range(last - count + 1, last + 1)
 
 
 def count_users(db: Connection, added: int) -> None:

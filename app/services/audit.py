@@ -1,5 +1,6 @@
 """The log of operators' actions. It names keys and erasures, never users."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -28,8 +29,12 @@ class AuditEntry(BaseModel, from_attributes=True):
 
 
 def record(db: Connection, actor: str, action: str, target: object = None) -> None:
-    target = None if target is None else str(target)
-    db.execute(_RECORD, {"actor": actor, "action": action, "target": target})
+    record_each(db, [(actor, action, None if target is None else str(target))])
+
+
+def record_each(db: Connection, entries: Sequence[tuple[str, str, str | None]]) -> None:
+    """Each is an actor, an action and a target."""
+    db.execute(_RECORD, [{"actor": by, "action": what, "target": to} for by, what, to in entries])
 
 
 def list_audit(

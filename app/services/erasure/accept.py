@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, select
 
+from app.config.keyring import Keyring
 from app.db.attributions import shards_holding
 from app.db.generations import generation_in
 from app.db.item_watch import watching
@@ -18,7 +19,7 @@ from app.errors import ConflictError, InvalidInputError
 from app.runtime.batcher import Batcher
 from app.services import audit
 from app.services.deployment import Deployment
-from app.services.erasure.read import Erasure, find_erasure, read_erasure
+from app.services.erasure.read import Erasure, find_erasure, read_erasure, read_erasures
 from app.services.erasure.record import (
     ToRecord,
     audit_action,
@@ -27,7 +28,7 @@ from app.services.erasure.record import (
     select_subjects,
     served_shards,
 )
-from app.services.erasure.scope import Scope, under_every_id
+from app.services.erasure.scope import Scope, each_under_every_id, under_every_id
 from app.services.erasure.similar import Similar, similar_ids
 from app.services.erasure.subjects import Hashed, Stance, Subjects
 from app.services.planner import plan
@@ -116,32 +117,34 @@ def _check(deployment: Deployment, request: ErasureRequest, actor: str) -> _Chec
 def _accept(deployment: Deployment, batch: list[_Checked]) -> list[Erasure | ConflictError]:
     """A refusal is returned and not raised, because the rest of the batch must commit."""
     with deployment.database.write() as db:
-        at, new, firsts = now(db), [], _first_attempts(db, batch)
-        for checked, first in zip(batch, firsts, strict=True):
-            if first is checked.fields:
-                requested_at = checked.request.requested_at
-                known = {
-                    "accepted_at": at,
-                    "requested_at": at if requested_at is None else requested_at,
-                    "subjects": len(checked.hashed),
-                }
-                named = Scope(checked.request.subjects, checked.hashed)
-                scope, stance = (
-                    under_every_id(db, deployment.keyring, named),
-                    checked.request.stance,
-                )
-                new.append(ToRecord(scope, first | known, stance))
-                audit.record(db, checked.actor, audit_action(stance or "users"), first["id"])
-        record_erasures(db, deployment.keyring, new)
+        firsts = _first_attempts(db, batch)
+        if new := [c for c, first in zip(batch, firsts, strict=True) if first is c.fields]:
+            _record(db, deployment.keyring, new)
         tickets = plan(db, deployment.settings)
-        outcomes = [
-            read_erasure(db, first["id"])
-            if first["request_digest"] == checked.fields["request_digest"]
-            else ConflictError("This Idempotency-Key was already used for a different erasure.")
-            for checked, first in zip(batch, firsts, strict=True)
-        ]
+        accepted = read_erasures(db, [first["id"] for first in firsts])
     deployment.dispatcher.send(tickets)
-    return outcomes
+    return [
+        accepted[first["id"]]
+        if first["request_digest"] == checked.fields["request_digest"]
+        else ConflictError("This Idempotency-Key was already used for a different erasure.")
+        for checked, first in zip(batch, firsts, strict=True)
+    ]
+
+
+def _record(db: Connection, keyring: Keyring, new: list[_Checked]) -> None:
+    at, recorded, audited = now(db), [], []
+    scopes = each_under_every_id(db, keyring, [Scope(c.request.subjects, c.hashed) for c in new])
+    for checked, scope in zip(new, scopes, strict=True):
+        stance, requested_at = checked.request.stance, checked.request.requested_at
+        known = {
+            "accepted_at": at,
+            "requested_at": at if requested_at is None else requested_at,
+            "subjects": len(checked.hashed),
+        }
+        recorded.append(ToRecord(scope, checked.fields | known, stance))
+        audited.append((checked.actor, audit_action(stance or "users"), checked.fields["id"]))
+    audit.record_each(db, audited)
+    record_erasures(db, keyring, recorded)
 
 
 def _first_attempts(db: Connection, batch: list[_Checked]) -> list[dict[str, Any]]:

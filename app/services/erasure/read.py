@@ -24,6 +24,7 @@ ErasureStatus = Literal["pending", "in_progress", "completed", "failed"]
 PartitionTrace = Literal["none", "present", "cleared"]
 
 _BY_ID = select(erasures).where(erasures.c.id == bindparam("id"))
+_BY_IDS = select(erasures).where(among_given(erasures.c.id, "ids"))
 _JOBS_OF_ROUNDS = (
     select(jobs.c.id, jobs.c.round, jobs.c.shard)
     .where(among_given(jobs.c.round, "rounds"))
@@ -125,6 +126,11 @@ def find_erasure(db: Connection, erasure_id: str) -> Record:
 
 def read_erasure(db: Connection, erasure_id: str) -> Erasure:
     return _views(db, [find_erasure(db, erasure_id)])[0]
+
+
+def read_erasures(db: Connection, erasure_ids: Collection[str]) -> dict[str, Erasure]:
+    found = db.execute(_BY_IDS, {"ids": erasure_ids}).all()
+    return {erasure.id: erasure for erasure in _views(db, found)}
 
 
 def digests_of(

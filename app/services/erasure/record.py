@@ -13,7 +13,7 @@ from app.db.catalogue_log import log_change, sealed_hints
 from app.db.generations import generation_in
 from app.db.identities import find_keys
 from app.db.releases import current_manifest
-from app.db.state import Record, next_revision
+from app.db.state import Record, next_revisions
 from app.services.erasure.objections import take_stance
 from app.services.erasure.persons import persons_of
 from app.services.erasure.read import digests_of, partition_trace
@@ -38,11 +38,12 @@ def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord])
     active, current, trace = generation_in(db, "active"), current_manifest(db), partition_trace(db)
     expired = expiries.shards_holding_expired(db) if expiries.in_slices(db) else set()
     selections = []
-    merged_keys: list[int] = []
+    leavers: list[str] = []
     new_rows: dict[Table, list[dict[str, Any]]] = defaultdict(list)
-    for scope, fields, stance, replayed in batch:
+    revisions = next_revisions(db, len(batch))
+    for (scope, fields, stance, replayed), revision in zip(batch, revisions, strict=True):
         subjects, hashed, at = scope.subjects, scope.hashed, fields["accepted_at"]
-        revision, one_person = next_revision(db), is_one_person(db, hashed)
+        one_person = is_one_person(db, hashed)
         selection = select_subjects(db, subjects)
         held = count_held(db, scope, selection)
         also_hit = _holding_expired(db, keyring, scope, expired)
@@ -53,7 +54,7 @@ def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord])
             selections.append(selection)
             removal.delete_rows_only(db, selection)
             suppress(db, subjects.kind, hashed, at, revision)
-            merged_keys += _dissolve(db, scope) if subjects.kind == "users" else ()
+            leavers += [subject.digest for subject in hashed if subjects.kind == "users"]
         hit = sorted({*hit, *also_hit})
         for generation, shard in hit:
             new_rows[tables.hits].append(
@@ -76,12 +77,13 @@ def record_erasures(db: Connection, keyring: Keyring, batch: Sequence[ToRecord])
                 **fields,
             }
         )
+    merged_keys = _dissolve(db, leavers) if leavers else []
     removal.drop_orphans(db, selections)
     if merged_keys:
         removal.drop_empty_users(db, merged_keys)
-    for recorded, erasure in zip(batch, new_rows[tables.erasures], strict=True):
+    for recorded, revision in zip(batch, revisions, strict=True):
         if recorded.scope.subjects.kind == "items":
-            _delete_items(db, keyring, recorded.scope, erasure["revision"])
+            _delete_items(db, keyring, recorded.scope, revision)
     for table, rows in new_rows.items():
         if rows:
             db.execute(table.insert(), rows)
@@ -111,9 +113,9 @@ def _holding_expired(
     return expired & left.union(staying)
 
 
-def _dissolve(db: Connection, scope: Scope) -> list[int]:
+def _dissolve(db: Connection, digests: Collection[str]) -> list[int]:
     """An erased person's ids are strangers to each other. Returns the keys of those stored."""
-    persons = merges.distinct(merges.merged_persons(db, [h.digest for h in scope.hashed]).values())
+    persons = merges.distinct(merges.merged_persons(db, digests).values())
     merges.dissolve(db, persons)
     return [key for person in persons for key in person.keys]
 

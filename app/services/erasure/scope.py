@@ -1,5 +1,6 @@
 """A request about one of a person's ids is about all of them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -37,6 +38,14 @@ def under_every_id(db: Connection, keyring: Keyring, named: Scope) -> Scope:
         [Hashed(digest, digest) for digest in sorted(owners | merged.keys())],
         sum(bool(person.keys) for person in persons.values()),
     )
+
+
+def each_under_every_id(db: Connection, keyring: Keyring, named: Sequence[Scope]) -> list[Scope]:
+    """Few people have merged ids, so one look serves most batches."""
+    owners = {subject.owner for scope in named for subject in scope.hashed if subject.owner}
+    if len(named) > 1 and not merged_persons(db, owners):
+        return list(named)
+    return [under_every_id(db, keyring, scope) for scope in named]
 
 
 def is_one_person(db: Connection, hashed: list[Hashed]) -> bool:

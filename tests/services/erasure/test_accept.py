@@ -2,10 +2,12 @@ import asyncio
 from datetime import datetime
 
 import pytest
+from sqlalchemy import event
 
 from app.errors import ConflictError, InvalidInputError
 from app.services.erasure.accept import ErasureRequest
 from app.services.erasure.subjects import Subjects
+from app.services.people.own_erasures import erasures_of
 from app.services.proof.verify import verify
 from app.services.work import retrain
 from tests.support.data import synthetic_pairs
@@ -176,10 +178,20 @@ def test_a_failed_erasure_shows_its_cause_and_can_be_retried(database, tmp_path)
         assert verify(lab.deployment).verdict == "equal"
 
 
-def test_users_who_share_a_commit_each_get_their_own_erasure_or_refusal(trained):
-    def request(user, **fields):
-        return ErasureRequest(Subjects.of_users_or_items([user], None), **fields)
+def request(user, **fields):
+    return ErasureRequest(Subjects.of_users_or_items([user], None), **fields)
 
+
+def in_one_commit(lab, requests):
+    async def together():
+        desk = lab.site.state.context.erasure_batcher
+        asked = (desk.erase(request, "test") for request in requests)
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    return asyncio.run(together())
+
+
+def test_users_who_share_a_commit_each_get_their_own_erasure_or_refusal(trained):
     requests = [
         request("user-1", idempotency_key="first"),
         request("user-1", idempotency_key="first"),
@@ -188,13 +200,7 @@ def test_users_who_share_a_commit_each_get_their_own_erasure_or_refusal(trained)
         request("user-4"),
         request("user-4"),
     ]
-
-    async def together():
-        desk = trained.site.state.context.erasure_batcher
-        asked = (desk.erase(request, "test") for request in requests)
-        return await asyncio.gather(*asked, return_exceptions=True)
-
-    first, repeat, conflict, invalid, other, again = asyncio.run(together())
+    first, repeat, conflict, invalid, other, again = in_one_commit(trained, requests)
     assert (repeat, type(conflict), type(invalid)) == (first, ConflictError, InvalidInputError)
     assert first.rows_deleted and other.rows_deleted and not again.rows_deleted
     trained.settle()
@@ -203,3 +209,36 @@ def test_users_who_share_a_commit_each_get_their_own_erasure_or_refusal(trained)
     assert len({erasure["release"] for erasure in listed}) == 1
     kept = [trained.get("/v1/export", user_id=f"user-{n}")["interactions"] for n in range(1, 5)]
     assert list(map(bool, kept)) == [False, True, True, False]
+    audited = [e["target"] for e in trained.get("/v1/audit")["items"] if e["action"] == "erase"]
+    assert audited == [again.id, other.id, first.id]
+
+
+def test_ids_of_one_person_that_share_a_commit_are_not_taken_for_other_people(trained):
+    trained.post("/v1/merges", from_user_id="user-1", into_user_id="user-2")
+    first, stranger, second = in_one_commit(trained, map(request, ("user-1", "user-3", "user-2")))
+    own_rows = sum(user in ("user-1", "user-2") for user, _ in PAIRS)
+    assert (first.rows_deleted, second.rows_deleted) == (own_rows, 0)
+    assert stranger.rows_deleted == sum(user == "user-3" for user, _ in PAIRS)
+    for user in ("user-1", "user-2"):
+        own = [(found.id, found.shared) for found in erasures_of(trained.deployment, user)]
+        assert own == [(second.id, False), (first.id, False)]
+        assert not trained.get("/v1/export", user_id=user)["other_ids"]
+    trained.settle()
+    assert verify(trained.deployment).verdict == "equal"
+
+
+def test_each_further_user_in_a_commit_costs_few_statements(trained):
+    def statements_for(numbers):
+        run = []
+
+        def note(*call):
+            run.append(call[2])
+
+        event.listen(trained.database.engine, "before_cursor_execute", note)
+        in_one_commit(trained, [request(f"user-{number}") for number in numbers])
+        event.remove(trained.database.engine, "before_cursor_execute", note)
+        return len(run)
+
+    # The first also opens a round.
+    statements_for([1])
+    assert statements_for(range(10, 22)) - statements_for([2, 3]) <= 10 * 6

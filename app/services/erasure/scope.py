@@ -25,27 +25,32 @@ class Scope(NamedTuple):
 
 
 def under_every_id(db: Connection, keyring: Keyring, named: Scope) -> Scope:
+    return each_under_every_id(db, keyring, [named])[0]
+
+
+def each_under_every_id(db: Connection, keyring: Keyring, named: Sequence[Scope]) -> list[Scope]:
+    """One look for merged ids serves them all."""
+    owners = {subject.owner for scope in named for subject in scope.hashed if subject.owner}
+    merged = merged_persons(db, owners) if owners else {}
+    return [_widened(db, keyring, scope, merged) for scope in named]
+
+
+def _widened(db: Connection, keyring: Keyring, named: Scope, merged: dict[str, Person]) -> Scope:
+    """`merged` may also have people whom it does not name."""
     kind = named.subjects.kind
-    owners = {subject.owner for subject in named.hashed if subject.owner}
-    if not owners or not (merged := merged_persons(db, owners)):
+    owners = [subject.owner for subject in named.hashed if subject.owner]
+    if not (own := distinct(merged[owner] for owner in owners if owner in merged)):
         return named
     persons = persons_of(db, keyring, set(named.subjects.first_ids))
     if kind == "interactions":
         return _pairs_under_every_id(db, keyring, named.subjects, persons)
-    others = [id_ for person in distinct(merged.values()) for id_ in person.ids]
+    others = [id_ for person in own for id_ in person.ids]
+    digests = {*owners, *(digest for person in own for digest in person.digests)}
     return Scope(
         Subjects.of(kind, [*named.subjects.first_ids, *others]),
-        [Hashed(digest, digest) for digest in sorted(owners | merged.keys())],
+        [Hashed(digest, digest) for digest in sorted(digests)],
         sum(bool(person.keys) for person in persons.values()),
     )
-
-
-def each_under_every_id(db: Connection, keyring: Keyring, named: Sequence[Scope]) -> list[Scope]:
-    """Few people have merged ids, so one look serves most batches."""
-    owners = {subject.owner for scope in named for subject in scope.hashed if subject.owner}
-    if len(named) > 1 and not merged_persons(db, owners):
-        return list(named)
-    return [under_every_id(db, keyring, scope) for scope in named]
 
 
 def is_one_person(db: Connection, hashed: list[Hashed]) -> bool:

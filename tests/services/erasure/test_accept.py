@@ -227,6 +227,16 @@ def test_ids_of_one_person_that_share_a_commit_are_not_taken_for_other_people(tr
     assert verify(trained.deployment).verdict == "equal"
 
 
+def test_merged_people_who_share_a_commit_are_each_erased_under_their_own_ids(trained):
+    people = [("user-1", "user-2"), ("user-3", "user-4")]
+    for from_id, into_id in people:
+        trained.post("/v1/merges", from_user_id=from_id, into_user_id=into_id)
+    accepted = in_one_commit(trained, [request(ids[0]) for ids in people])
+    for ids, erasure in zip(people, accepted, strict=True):
+        assert erasure.rows_deleted == sum(user in ids for user, _ in PAIRS)
+        assert [found.id for found in erasures_of(trained.deployment, ids[1])] == [erasure.id]
+
+
 def test_each_further_user_in_a_commit_costs_few_statements(trained):
     def statements_for(numbers):
         run = []

@@ -52,6 +52,8 @@ class LoggedErasure(BaseModel):
     accepted_at: float
     subjects: list[Hashed]
     cutoff: float | None = Field(default=None, exclude_if=lambda cutoff: cutoff is None)
+    # A replay cannot always tell: the merge may be dissolved by then, or was never logged.
+    one_person: bool | None = Field(default=None, exclude_if=lambda known: known is None)
 
     @property
     def subject_kind(self) -> SubjectKind:

@@ -12,6 +12,7 @@ from app.services.proof.verify import verify
 from app.services.work import retrain
 from tests.support.data import synthetic_pairs
 from tests.support.lab import lab_on
+from tests.support.twins import restorable
 
 PAIRS = synthetic_pairs()
 FIRST_ITEM_OF = dict(reversed(PAIRS))
@@ -225,6 +226,20 @@ def test_ids_of_one_person_that_share_a_commit_are_not_taken_for_other_people(tr
         assert not trained.get("/v1/export", user_id=user)["other_ids"]
     trained.settle()
     assert verify(trained.deployment).verdict == "equal"
+
+
+def test_a_replay_tells_one_persons_ids_from_several_people(trained, tmp_path):
+    with restorable(trained, tmp_path) as restore:
+        trained.post("/v1/merges", from_user_id="user-1", into_user_id="user-2")
+        in_one_commit(trained, [request(user, reference="own") for user in ("user-1", "user-2")])
+        trained.erase(user_ids=["user-3", "user-4"], reference="of both")
+        restored = restore().deployment
+        seen = {
+            user: [(found.shared, found.reference) for found in erasures_of(restored, user)]
+            for user in ("user-1", "user-2", "user-3", "user-4")
+        }
+    assert seen["user-1"] == seen["user-2"] == [(False, "own")] * 2
+    assert seen["user-3"] == seen["user-4"] == [(True, None)]
 
 
 def test_merged_people_who_share_a_commit_are_each_erased_under_their_own_ids(trained):

@@ -37,6 +37,10 @@ def held(lab, user_id):
     return "".join(found["item_id"] for found in export["interactions"]), export["other_ids"]
 
 
+def on_a_full_disk(name, content):
+    raise OSError(28, "No space left on device")
+
+
 def stored_ids(lab):
     with lab.database.read() as db:
         return set(db.scalars(select(users.c.id)))
@@ -137,6 +141,18 @@ def test_a_merge_into_an_account_that_a_backup_never_saw_survives_its_restore(tr
         assert verify(lab.deployment).verdict == "equal"
 
 
+def test_a_person_erased_before_their_merge_was_logged_keeps_their_receipt_after_a_restore(
+    trained, tmp_path, monkeypatch
+):
+    with restorable(trained, tmp_path) as restore:
+        with monkeypatch.context() as patch:
+            patch.setattr(trained.deployment.ledger, "create", on_a_full_disk)
+            merge(trained, "user-1", "user-2", 503)
+        trained.erase(user_ids=["user-1"], reference="own")
+        (found,) = restore().get("/v1/export", user_id="user-2")["erasures"]
+    assert (found["shared"], found["reference"]) == (False, "own")
+
+
 def test_a_persons_ids_expire_with_their_last_event_and_not_before(sqlite_lab):
     lab = sqlite_lab
     send(lab, [("cookie", "1", START), ("account", "2", START + 9)])
@@ -151,12 +167,9 @@ def test_a_persons_ids_expire_with_their_last_event_and_not_before(sqlite_lab):
 def test_a_merge_that_the_ledger_missed_says_so_and_a_worker_makes_up_for_it(
     sqlite_lab, monkeypatch
 ):
-    def full(name, content):
-        raise OSError(28, "No space left on device")
-
     lab = sqlite_lab
     with monkeypatch.context() as patch:
-        patch.setattr(lab.deployment.ledger, "create", full)
+        patch.setattr(lab.deployment.ledger, "create", on_a_full_disk)
         assert "The ids are merged, but" in merge(lab, "a", "b", 503)["detail"]
     upkeep.delete_leftovers(lab.deployment)
     content = lab.deployment.ledger.read(ledger.entry_name(1))

@@ -42,6 +42,7 @@ class OwnedStore:
         may_claim: Callable[[], bool] = lambda: False,
     ) -> None:
         """`may_claim` decides about a store that names nobody."""
+        self.reads_at_once = store.reads_at_once
         self._store = store
         self._owner = owner
         self._refusal = refusal

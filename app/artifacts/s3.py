@@ -5,11 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from threading import Lock
+from typing import Any
 
 import boto3
+import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.utils import parse_timestamp
 
 from app.artifacts.mapped import Reopen
 from app.errors import ConflictError, UnavailableError
@@ -21,7 +25,7 @@ _CLIENT = Config(
 # While another write of the same key is under way, S3 cannot yet say who has won.
 CONFLICT_PAUSES = (0.05, 0.2, 0.8)
 # boto3 keeps ten connections.
-UPLOADS_AT_ONCE = 8
+REQUESTS_AT_ONCE = 8
 
 # How servers refuse the checksums that boto3 adds by default.
 _CHECKSUM_WORDS = ("checksum", "sha256mismatch", "aws-chunked", "trailer", "missingcontentlength")
@@ -30,10 +34,15 @@ _CHECKSUM_ADVICE = (
     " AWS_RESPONSE_CHECKSUM_VALIDATION to when_required."
 )
 
+# Parsing each file's time is most of a listing's cost, and the next listing has the same times.
+_parse_time = lru_cache(maxsize=2**14)(parse_timestamp)
+
 
 class S3Store:
+    reads_at_once = REQUESTS_AT_ONCE
+
     def __init__(self, bucket: str, prefix: str, *, deletes: bool) -> None:
-        self._client = boto3.session.Session().client("s3", config=_CLIENT)
+        self._client = _client()
         self._bucket = bucket
         self._prefix = prefix
         self._deletes = deletes
@@ -71,11 +80,11 @@ class S3Store:
 
         def create(name: str, content: bytes) -> None:
             with turn:
-                if len(uploads) == UPLOADS_AT_ONCE:
+                if len(uploads) == REQUESTS_AT_ONCE:
                     uploads.popleft().result()
                 uploads.append(threads.submit(self.create, name, content))
 
-        with ThreadPoolExecutor(UPLOADS_AT_ONCE) as threads:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
             yield create
         for upload in uploads:
             upload.result()
@@ -116,6 +125,13 @@ class S3Store:
             about_checksums = any(word in str(error).lower() for word in _CHECKSUM_WORDS)
             advice = _CHECKSUM_ADVICE if about_checksums else ""
             raise UnavailableError(f"The bucket {self._bucket} failed: {error}{advice}") from error
+
+
+def _client() -> Any:
+    session = botocore.session.get_session()
+    parsers = session.get_component("response_parser_factory")
+    parsers.set_parser_defaults(timestamp_parser=_parse_time)
+    return boto3.session.Session(botocore_session=session).client("s3", config=_CLIENT)
 
 
 def _code(error: ClientError) -> str:

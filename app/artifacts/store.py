@@ -2,7 +2,9 @@
 
 import mmap
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +19,9 @@ Create = Callable[[str, bytes], None]
 
 class Store(Protocol):
     """Immutable, named blobs."""
+
+    # More than one where a read mostly waits for its answer.
+    reads_at_once: int
 
     def create(self, name: str, content: bytes) -> None:
         """Store durably. Raises FileExistsError if the name is taken."""
@@ -37,6 +42,8 @@ class Store(Protocol):
 
 class FolderStore:
     """Only `create` makes the folder, so that one which was moved away can be moved back."""
+
+    reads_at_once = 1
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -73,6 +80,21 @@ class FolderStore:
 
     def delete(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)
+
+
+def read_each(store: Store, names: Iterable[str]) -> Iterator[bytes | None]:
+    """In order, and never more than the store's `reads_at_once` ahead of the caller."""
+    if store.reads_at_once == 1:
+        yield from map(store.read, names)
+        return
+    reads: deque[Future[bytes | None]] = deque()
+    with ThreadPoolExecutor(store.reads_at_once) as threads:
+        for name in names:
+            reads.append(threads.submit(store.read, name))
+            if len(reads) == store.reads_at_once:
+                yield reads.popleft().result()
+        while reads:
+            yield reads.popleft().result()
 
 
 def open_store(url: str, section: str, *, deletes: bool) -> Store:

@@ -117,5 +117,5 @@ class Loader:
             return current_manifest(db)
 
     def _indexed(self, manifest: Manifest, *, serving: bool) -> Indexed:
-        root, fetch = self.files.root(manifest), partial(self.files.piece, manifest)
+        root, fetch = self.files.root(manifest), partial(self.files.pieces, manifest)
         return Indexed(self._held.reading.index(root, fetch, serving=serving), root)

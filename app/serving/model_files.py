@@ -1,12 +1,12 @@
 """Reading a release's files, and reporting those that are missing or changed."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NoReturn, TypeVar
 
 from app.artifacts import model_file
 from app.artifacts.mapped import Layout, Mapped
-from app.artifacts.store import Store
+from app.artifacts.store import Store, read_each
 from app.core.arrays import Arrays
 from app.core.manifest import FileEntry, Manifest
 from app.core.models.base import Weights
@@ -39,9 +39,11 @@ class ModelFiles:
     def root(self, manifest: Manifest) -> Arrays:
         return model_file.arrays_of(self.read(manifest.combiner, manifest.recipe))
 
-    def piece(self, manifest: Manifest, number: int, digest: bytes) -> Arrays:
-        name = manifest.piece_file(number)
-        return model_file.checked_piece(self._store.read(name), digest) or self._report([name])
+    def pieces(self, manifest: Manifest, digests: Mapping[int, bytes]) -> Iterator[Arrays]:
+        names = [*map(manifest.piece_file, digests)]
+        contents = read_each(self._store, names)
+        for name, digest in zip(names, digests.values(), strict=True):
+            yield model_file.checked_piece(next(contents), digest) or self._report([name])
 
     def shards(
         self, entries: Sequence[FileEntry], recipe: Recipe, held: dict[str, Shard]
@@ -59,8 +61,8 @@ class ModelFiles:
         self.read(entries[turn % len(entries)], manifest.recipe)
         if numbers := range(turn % len(entries), len(manifest.pieces), len(entries)):
             digests = piece_digests(self.root(manifest))
-            for number in numbers:
-                self.piece(manifest, number, digests[number])
+            for _ in self.pieces(manifest, {number: digests[number] for number in numbers}):
+                pass
 
     def confirm_stored(self, names: Collection[str]) -> None:
         """What is held in memory may have been deleted from the store since."""

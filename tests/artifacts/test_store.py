@@ -1,4 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from threading import Barrier
 
 import pytest
 from botocore import handlers
@@ -6,8 +8,13 @@ from botocore.stub import Stubber
 
 from app.artifacts import s3
 from app.artifacts.owned import OWNER_FILE
-from app.artifacts.store import open_store
+from app.artifacts.store import open_store, read_each
+from app.core.models.mix.index import segment
+from app.db.releases import current_manifest
 from app.errors import ConflictError, InvalidInputError, UnavailableError
+from app.services.proof.verify import verify
+from app.services.work import upkeep
+from app.serving.loader import DamagedFileError, Loader
 from tests.support.data import synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
 from tests.support.lab import Lab
@@ -55,6 +62,45 @@ def test_many_blobs_are_created_at_once_and_one_is_looked_into_again(url):
     assert store.reopener("piece.7", blobs["piece.7"])()[:] == blobs["piece.7"]
     with pytest.raises(FileExistsError), store.creating() as create:
         create("piece.0", b"other")
+
+
+@pytest.mark.parametrize("count", [0, 3, 21])
+def test_many_blobs_are_read_in_order_and_only_a_few_ahead(url, count):
+    store, asked = open_store(url, "models", deletes=True), []
+    blobs = {str(number): bytes([number]) if number != 2 else None for number in range(count)}
+    for name in filter(blobs.get, blobs):
+        store.create(name, blobs[name])
+    names = (asked.append(name) or name for name in blobs)
+    contents = []
+    for content in read_each(store, names):
+        assert len(asked) <= len(contents) + store.reads_at_once
+        contents.append(content)
+    assert contents == list(blobs.values())
+
+
+def test_reads_from_a_bucket_wait_side_by_side_and_a_failure_is_raised(seaweed):
+    store = open_store(f"s3://{seaweed.new_bucket()}", "models", deletes=True)
+    together, names = Barrier(s3.REQUESTS_AT_ONCE), ["a"] * 2 * s3.REQUESTS_AT_ONCE
+
+    def meet(**_):
+        together.wait(30)
+
+    store._client.meta.events.register("before-send.s3.GetObject", meet)
+    assert list(read_each(store, names)) == [None] * len(names)
+    with pytest.raises(UnavailableError, match="no-such-bucket"):
+        list(read_each(open_store("s3://no-such-bucket", "ledger", deletes=False), names))
+
+
+def test_a_listing_parses_no_time_again_and_boto3_still_gets_times(seaweed):
+    """It renews credentials by the times that the same session parses."""
+    bucket = seaweed.new_bucket()
+    store = open_store(f"s3://{bucket}", "models", deletes=True)
+    store.create("a", b"")
+    s3._parse_time.cache_clear()
+    assert store.names() == store.names() == ["a"]
+    assert s3._parse_time.cache_info()[:2] == (1, 1)
+    (found,) = store._client.list_objects_v2(Bucket=bucket)["Contents"]
+    assert isinstance(found["LastModified"], datetime)
 
 
 def test_of_several_writers_of_one_name_exactly_one_wins(url):
@@ -149,6 +195,46 @@ def test_an_erasure_fails_if_versioning_was_turned_on_later(seaweed, tmp_path):
         erasure = lab.get(f"/v1/erasures/{accepted['id']}")
     assert erasure["status"] == "failed"
     assert "versioning" in erasure["error"]
+
+
+def test_an_index_of_many_pieces_in_a_bucket_is_kept_whole_and_clean(
+    seaweed, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(segment, "ITEMS_OF_A_LONE_SEGMENT", 8)
+    monkeypatch.setattr(segment, "SEGMENTS_BY_ROOT", 2)
+    with Lab(tmp_path, artifact_url=f"s3://{seaweed.new_bucket()}") as lab:
+        lab.add(synthetic_pairs())
+        lab.train(shards=2)
+        store, stray = lab.deployment.models, f"{'0' * 32}.1.safetensors"
+
+        def manifest():
+            with lab.database.read() as db:
+                return current_manifest(db)[1]
+
+        def assert_whole_and_clean():
+            entries = [*manifest().shards, manifest().combiner]
+            assert set(store.names()) == manifest().piece_files | {e.file for e in entries}
+            assert verify(lab.deployment).verdict == "equal"
+
+        def lose_a_piece():
+            store.create(stray, b"")
+            store.delete(lost := manifest().piece_file(len(manifest().pieces) // 2))
+            return lost
+
+        assert len(manifest().pieces) > s3.REQUESTS_AT_ONCE
+        lose_a_piece()
+        lab.erase(user_ids=["user-1"])
+        assert_whole_and_clean()
+
+        lose_a_piece()
+        upkeep.delete_leftovers(lab.deployment)
+        assert stray not in store.names()
+        lab.settle()
+        assert_whole_and_clean()
+
+        with pytest.raises(DamagedFileError, match=lose_a_piece()):
+            Loader(lab.database, store).ranker(manifest())
+        assert verify(lab.deployment, patience=0).verdict == "mismatch"
 
 
 def test_a_server_and_a_worker_need_no_shared_disk(seaweed, tmp_path):

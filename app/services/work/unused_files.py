@@ -1,5 +1,6 @@
 """Deleting the model files that no release and no job needs, and missing those that one does."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection, except_, select
@@ -44,8 +45,24 @@ def unregister_unneeded(db: Connection) -> None:
 
 
 def delete_unregistered(deployment: Deployment) -> None:
-    """Files are registered before they are written, so the store must be listed first."""
+    _delete_unregistered(deployment, deployment.models.names())
+
+
+def reconcile(deployment: Deployment) -> None:
+    """Report the files that are missing, and delete those that are unregistered."""
+    # Files are written before they are used, so this must come before the listing.
+    with deployment.database.read() as db:
+        in_use = {name for query in _NEWEST for name in db.scalars(query) if name}
+        in_use |= _current_pieces(db)
     stored = deployment.models.names()
+    _delete_unregistered(deployment, stored)
+    if missing := in_use.difference(stored):
+        with deployment.database.write() as db:
+            report_damage(db, missing)
+
+
+def _delete_unregistered(deployment: Deployment, stored: Iterable[str]) -> None:
+    """Files are registered before they are written, so the store must be listed first."""
     with deployment.database.snapshot() as db:
         # A half-written file has the stem of the file that it will become, and a new piece that of
         # its combiner's file.
@@ -62,16 +79,6 @@ def delete_replaced_pieces(deployment: Deployment) -> None:
         previous, pieces = previous_manifest(db), _current_pieces(db)
     if previous:
         wait_for_each(deployment.models.delete, [*previous.piece_files - pieces])
-
-
-def report_missing(deployment: Deployment) -> None:
-    """Files are written before they are used, so the store must be listed last."""
-    with deployment.database.read() as db:
-        in_use = {name for query in _NEWEST for name in db.scalars(query) if name}
-        in_use |= _current_pieces(db)
-    if missing := in_use.difference(deployment.models.names()):
-        with deployment.database.write() as db:
-            report_damage(db, missing)
 
 
 def _current_pieces(db: Connection) -> frozenset[str]:

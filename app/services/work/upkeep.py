@@ -57,7 +57,6 @@ def delete_leftovers(deployment: Deployment) -> None:
         status_callbacks.forget_given_up(db)
         for table in (replicas, workers):
             db.execute(table.delete().where(table.c.expires_at < Clock() - FORGET_PROCESS_SECONDS))
-    unused_files.delete_unregistered(deployment)
-    unused_files.report_missing(deployment)
+    unused_files.reconcile(deployment)
     discard_dead_imports(deployment)
     log_merges(deployment)

@@ -2,7 +2,6 @@ import gc
 from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from unittest.mock import patch
 
@@ -201,7 +200,7 @@ def test_any_sequence_of_releases_equals_one_built_from_scratch(rounds, items, f
             assert digest_piece(stored_piece(index, number)) == digest
             return stored_piece(index, number)
 
-        replica = Reading(replica).index(amended.root, fetch, serving=True)
+        replica = Reading(replica).index(amended.root, in_turn(fetch), serving=True)
         queries = [Query((), None, 30, following=list(map(str, h))) for _, h in by_user.values()]
         expected = scratch.ranker(recipe).rank(queries[:3])
         assert Indexed(replica, amended.root).ranker(recipe).rank(queries[:3]) == expected
@@ -225,7 +224,7 @@ def test_many_small_changes_to_full_rows_leave_the_bits_of_a_merge_from_scratch(
         index = merge(shards, recipe, earlier, cores=3)
         assert digest_arrays(index.root()) == digest_arrays(merge(shards, recipe).root())
         if step % 20 == 19:
-            fetch = partial(fetch_few, index, count())
+            fetch = fetch_few(index, count())
             index = Reading(earlier.index).index(index.root(), fetch, serving=False)
         earlier = Merged(shards, index)
 
@@ -266,15 +265,13 @@ def test_a_replica_fetches_each_changed_piece_once_if_no_item_is_new():
     recipe, rng, fetched = Recipe(SHARDS), np.random.default_rng(2), []
     by_user = {user: (0, rng.integers(900, size=6)) for user in range(200)}
     before = index_of(by_user, recipe)
-    replica = Reading(NO_INDEX).index(
-        before.root(), lambda n, _: stored_piece(before, n), serving=True
-    )
+    replica = Reading(NO_INDEX).index(before.root(), fetch_few(before, count()), serving=True)
     del by_user[0]
     after = index_of(by_user, recipe)
     with patch.object(reading, "BYTES_HELD_WHILE_READING", 0):
         replica = Reading(replica).index(
             after.root(),
-            lambda number, _: fetched.append(number) or stored_piece(after, number),
+            in_turn(lambda number, _: fetched.append(number) or stored_piece(after, number)),
             serving=True,
         )
     digests = enumerate(zip(before.digests, after.digests, strict=True))
@@ -293,14 +290,12 @@ def test_a_reading_that_releases_keep_cutting_short_goes_on_where_it_was(warm):
         for gone in (None, 1, 2)
     ]
     assert len({len(release) for release in releases}) > 1
-    loaded = Reading(NO_INDEX).index(
-        first.root(), lambda n, _: stored_piece(first, n), serving=True
-    )
+    loaded = Reading(NO_INDEX).index(first.root(), fetch_few(first, count()), serving=True)
     reader, replica = Reading(loaded if warm else NO_INDEX), None
     for step in range(200):
         release, left = releases[step % 3], iter(range(30))
         with suppress(LookupError), patch.object(reading, "BYTES_HELD_WHILE_READING", 0):
-            replica = reader.index(release.root(), partial(fetch_few, release, left), serving=True)
+            replica = reader.index(release.root(), fetch_few(release, left), serving=True)
             break
     assert step > 1
     assert replica.digests[: len(replica.segments)] == release.digests[: len(release.segments)]
@@ -310,10 +305,17 @@ def test_a_reading_that_releases_keep_cutting_short_goes_on_where_it_was(warm):
         assert (replica.keys[replica.numbering.positions(ours.slots)] == theirs.keys).all()
 
 
-def fetch_few(release, left, number, _):
-    if next(left, None) is None:
-        raise LookupError
-    return stored_piece(release, number)
+def in_turn(fetch_one):
+    return lambda digests: map(fetch_one, digests, digests.values())
+
+
+def fetch_few(release, left):
+    def fetch(number, _):
+        if next(left, None) is None:
+            raise LookupError
+        return stored_piece(release, number)
+
+    return in_turn(fetch)
 
 
 def test_a_segment_leaves_the_garbage_collector_few_objects_to_visit():
@@ -323,7 +325,7 @@ def test_a_segment_leaves_the_garbage_collector_few_objects_to_visit():
     def fetch(number, digest):
         return checked_piece(encode_arrays(stored_piece(built, number)), digest)
 
-    loaded = Reading(NO_INDEX).index(built.root(), fetch, serving=True)
+    loaded = Reading(NO_INDEX).index(built.root(), in_turn(fetch), serving=True)
     gc.collect()
     for index in (built, loaded):
         assert len(index.tables) == 2

@@ -1,6 +1,6 @@
 """An index from its files, at a cost that follows what has changed since an earlier one."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import compress, count
 from operator import ne
 from typing import TypeVar
@@ -19,8 +19,8 @@ Held = TypeVar("Held")
 # Of the segments that name new items, those beyond this are fetched twice.
 BYTES_HELD_WHILE_READING = 128 * 2**20
 
-# A piece's number and digest -> its arrays.
-Fetch = Callable[[int, bytes], Arrays]
+# Pieces' digests by number -> the arrays of each in turn.
+Fetch = Callable[[Mapping[int, bytes]], Iterable[Arrays]]
 
 
 class Reading:
@@ -49,10 +49,8 @@ class Reading:
         self._pools = _only(of_pools, self._pools)
         changed = self._read_segments(due, tables_in(facts), fetch)
         served -= segments
-        pools = [
-            self._pool(number, digest, fetch)
-            for number, digest in enumerate(of_pools[: served if serving else None], segments)
-        ]
+        wanted = dict(enumerate(of_pools[: served if serving else None], segments))
+        pools = self._read_pools(wanted, fetch)
         keys = _spliced(previous, previous.keys, {n: s.keys for n, s in changed.items()}, segments)
         sums = _spliced(previous, previous.sums, {n: s.sums for n, s in changed.items()}, segments)
         all_pools = pools[:served], pools[served:]
@@ -70,35 +68,41 @@ class Reading:
         self, due: Mapping[int, bytes], tables: Collection[str], fetch: Fetch
     ) -> dict[int, Segment]:
         """One that names a new item waits until every key is known."""
-        waiting: dict[int, Arrays] = {}
+        waiting: dict[bytes, Arrays] = {}
         room = BYTES_HELD_WHILE_READING
-        for number, digest in due.items():
-            if digest not in self._keys:
-                arrays = fetch(number, digest)
-                self._keys[digest] = arrays["keys"]
-                try:
-                    self._segments[digest] = Segment.read(arrays, digest, tables, self._known)
-                except UnknownItemError:
-                    if (room := room - sum(array.nbytes for array in arrays.values())) > 0:
-                        waiting[number] = arrays
+        for digest, arrays in _fetched(due, self._keys, fetch):
+            self._keys[digest] = arrays["keys"]
+            try:
+                self._segments[digest] = Segment.read(arrays, digest, tables, self._known)
+            except UnknownItemError:
+                if (room := room - sum(array.nbytes for array in arrays.values())) > 0:
+                    waiting[digest] = arrays
         keys = np.concatenate([NO_KEYS, *map(self._keys.__getitem__, due.values())])
         self._known = self._known.including(keys)
         # Those that are held come first, so that the others can have their memory.
-        for number, digest in due.items():
-            if digest not in self._segments:
-                arrays = waiting.pop(number) if number in waiting else fetch(number, digest)
-                self._segments[digest] = Segment.read(arrays, digest, tables, self._known)
+        for digest in list(waiting):
+            self._segments[digest] = Segment.read(waiting.pop(digest), digest, tables, self._known)
+        for digest, arrays in _fetched(due, self._segments, fetch):
+            self._segments[digest] = Segment.read(arrays, digest, tables, self._known)
         return {number: self._segments[digest] for number, digest in due.items()}
 
-    def _pool(self, number: int, digest: bytes, fetch: Fetch) -> Pool:
-        if digest not in self._pools:
-            self._pools[digest] = Pool.read(fetch(number, digest), self._known, digest)
-        return self._pools[digest]
+    def _read_pools(self, wanted: Mapping[int, bytes], fetch: Fetch) -> list[Pool]:
+        for digest, arrays in _fetched(wanted, self._pools, fetch):
+            self._pools[digest] = Pool.read(arrays, self._known, digest)
+        return [self._pools[digest] for digest in wanted.values()]
 
 
 def piece_digests(root: Arrays) -> list[bytes]:
     digests: list[bytes] = root["piece_digests"].view(f"V{DIGEST_BYTES}").ravel().tolist()
     return digests
+
+
+def _fetched(
+    wanted: Mapping[int, bytes], held: Collection[bytes], fetch: Fetch
+) -> Iterable[tuple[bytes, Arrays]]:
+    """Those that are not held. Pieces with one digest, such as empty ones, are fetched once."""
+    numbers = {digest: number for number, digest in wanted.items() if digest not in held}
+    return zip(numbers, fetch({n: digest for digest, n in numbers.items()}), strict=True)
 
 
 def _only(digests: Collection[bytes], held: Mapping[bytes, Held]) -> dict[bytes, Held]:

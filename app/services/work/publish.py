@@ -12,7 +12,6 @@ from app.core.combine import fit_combiner
 from app.core.combine.mix_fit import Sample, fit_mixing
 from app.core.manifest import FORMAT, FileEntry, Manifest, ShardEntry
 from app.core.models.base import Weights
-from app.core.models.mix.index.shard import Shard
 from app.core.models.mix.merging import Merged, merge
 from app.core.probes import probed_shards
 from app.core.recipe import Recipe
@@ -120,7 +119,7 @@ def _fit_ensemble(round_: _Round) -> _Release:
     with attempt.stage("read"):
         probes = _read_probes(round_)
     with attempt.stage("load"):
-        attempt.loader.files.confirm_stored([entry.file for entry in round_.entries])
+        _confirm_stored(round_)
         ensemble = attempt.loader.ensemble(round_.entries, round_.recipe)
     with attempt.stage("combine"):
         weights = fit_combiner(ensemble, *probes, round_.recipe)
@@ -128,13 +127,15 @@ def _fit_ensemble(round_: _Round) -> _Release:
 
 
 def _merge_index(round_: _Round) -> _Release:
-    """A second thread reads the probes during the merge, and syncs the pieces during the fit."""
+    """Other threads read the probes, list the store and sync the pieces meanwhile."""
     attempt, recipe = round_.attempt, round_.recipe
     cores = attempt.deployment.settings.concurrency
-    with ExitStack() as unsynced, computing(1) as beside:
+    with ExitStack() as unsynced, computing(2) as beside:
         reading = beside.submit(lambda: Sample.of(*_read_probes(round_), recipe))
         with attempt.stage("load"):
-            earlier, sub_models = _load(round_)
+            earlier = _earlier(round_)
+            confirming = beside.submit(_confirm_stored, round_, with_pieces=earlier is not None)
+            sub_models = attempt.loader.shards(round_.entries, recipe)
         upload, stored = round_.upload(), earlier.index.digests if earlier else ()
         write = unsynced.enter_context(upload.writing_pieces(stored))
         with attempt.stage("combine"):
@@ -152,6 +153,8 @@ def _merge_index(round_: _Round) -> _Release:
             weights = model_file.tensors_of(fit_mixing(merged, sample, recipe, cores))
         with attempt.stage("write"):
             writing.result()
+        with attempt.stage("load"):
+            confirming.result()
     old = round_.base.pieces if round_.base else []
     stems = [upload.stem if n in upload.pieces else old[n] for n in range(len(index.digests))]
     manifest = round_.manifest(weights, format=FORMAT, pieces=stems)
@@ -159,11 +162,9 @@ def _merge_index(round_: _Round) -> _Release:
     return _Release(manifest, weights, upload, reuses_pieces=len(upload.pieces) < len(stems))
 
 
-def _load(round_: _Round) -> tuple[Merged | None, list[Shard]]:
-    earlier, loader = _earlier(round_), round_.attempt.loader
-    pieces = round_.base.piece_files if round_.base and earlier else ()
-    loader.files.confirm_stored([*(entry.file for entry in round_.entries), *pieces])
-    return earlier, loader.shards(round_.entries, round_.recipe)
+def _confirm_stored(round_: _Round, *, with_pieces: bool = False) -> None:
+    pieces = round_.base.piece_files if round_.base and with_pieces else ()
+    round_.attempt.loader.files.confirm_stored([*(e.file for e in round_.entries), *pieces])
 
 
 def _earlier(round_: _Round) -> Merged | None:

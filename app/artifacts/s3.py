@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -16,6 +17,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.utils import parse_timestamp
 
 from app.artifacts.mapped import Reopen
+from app.artifacts.scratch import copy_in
 from app.errors import ConflictError, UnavailableError
 
 # Jobs retry with their own backoff, so a dead store must fail fast here.
@@ -41,11 +43,12 @@ _parse_time = lru_cache(maxsize=2**14)(parse_timestamp)
 class S3Store:
     reads_at_once = REQUESTS_AT_ONCE
 
-    def __init__(self, bucket: str, prefix: str, *, deletes: bool) -> None:
+    def __init__(self, bucket: str, prefix: str, *, deletes: bool, scratch: Path | None) -> None:
         self._client = _client()
         self._bucket = bucket
         self._prefix = prefix
         self._deletes = deletes
+        self._scratch = scratch
         self._refuse_versioning()
 
     def _refuse_versioning(self) -> None:
@@ -90,8 +93,8 @@ class S3Store:
             upload.result()
 
     def reopener(self, name: str, content: bytes) -> Reopen:
-        """From memory: a request for each look would cost far more than the look."""
-        return lambda: content
+        """From a copy: a request for each look would cost far more than the look."""
+        return copy_in(self._scratch, content) if self._scratch else lambda: content
 
     def read(self, name: str) -> bytes | None:
         with self._explained():

@@ -97,15 +97,15 @@ def read_each(store: Store, names: Iterable[str]) -> Iterator[bytes | None]:
             yield reads.popleft().result()
 
 
-def open_store(url: str, section: str, *, deletes: bool) -> Store:
-    """`deletes` says that a deleted blob must really be gone."""
+def open_store(url: str, section: str, *, deletes: bool, scratch: Path | None = None) -> Store:
+    """`deletes` says that a deleted blob must really be gone. `scratch` takes a bucket's copies."""
     parts = urlsplit(url)
     if parts.scheme == "s3":
         # boto3 is slow to import, and most deployments never need it.
         from app.artifacts.s3 import S3Store
 
         prefix = f"{parts.path.strip('/')}/{section}/".lstrip("/")
-        return S3Store(parts.netloc, prefix, deletes=deletes)
+        return S3Store(parts.netloc, prefix, deletes=deletes, scratch=scratch)
     if parts.scheme not in ("", "file"):
         raise InvalidInputError(f"A store is a folder or an s3:// URL, not {parts.scheme}://.")
     return FolderStore(Path(unquote(parts.path) if parts.scheme else url).resolve() / section)

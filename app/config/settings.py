@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     broker_url: str | None = Field(default=None, pattern=r"^rediss?://", repr=False)
     artifact_url: str | None = None
     ledger_url: str | None = None
+    scratch_folder: Path | None = None
     admin_key: SecretStr | None = None
     secret: SecretStr | None = None
     public_url: str | None = Field(default=None, pattern=r"^https?://")

@@ -63,7 +63,7 @@ def connect(settings: Settings, adopt_store: bool = False) -> Deployment:
     migrate(database)
     artifacts = settings.artifact_url or str(settings.home.resolve())
     ledger = open_store(settings.ledger_url or artifacts, "ledger", deletes=False)
-    models = open_store(artifacts, "models", deletes=True)
+    models = open_store(artifacts, "models", deletes=True, scratch=settings.scratch_folder)
     with database.read() as db:
         known = read_state(db)
     if known.secret_fingerprint not in (None, keyring.fingerprint):

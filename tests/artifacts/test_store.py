@@ -1,5 +1,8 @@
+import gc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from threading import Barrier
 
 import pytest
@@ -235,6 +238,50 @@ def test_an_index_of_many_pieces_in_a_bucket_is_kept_whole_and_clean(
         with pytest.raises(DamagedFileError, match=lose_a_piece()):
             Loader(lab.database, store).ranker(manifest())
         assert verify(lab.deployment, patience=0).verdict == "mismatch"
+
+
+def copies_in(folder):
+    """The contents of this process's open files there."""
+    contents = []
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if link.readlink().parent == folder:
+                contents.append(link.read_bytes())
+    return sorted(contents)
+
+
+def test_a_scratch_folder_holds_the_current_sub_models_alone_and_no_name(seaweed, tmp_path):
+    scratch = tmp_path / "not" / "yet" / "there"
+    with Lab(tmp_path, artifact_url=f"s3://{seaweed.new_bucket()}", scratch_folder=scratch) as lab:
+        lab.add(synthetic_pairs())
+        lab.train(shards=3)
+        # A replaced copy must not wait for the garbage collector.
+        gc.disable()
+        try:
+            for change in (lambda: lab.erase(user_ids=["user-1"]), lambda: lab.train(shards=2)):
+                change()
+                files = [shard["file"] for shard in lab.get("/v1/model")["shards"]]
+                assert copies_in(scratch) == sorted(map(lab.deployment.models.read, files))
+        finally:
+            gc.enable()
+        assert list(scratch.iterdir()) == []
+        assert verify(lab.deployment).verdict == "equal"
+
+
+def test_an_erasure_names_a_scratch_folder_that_cannot_be_used(seaweed, tmp_path):
+    scratch, url = tmp_path / "scratch", f"s3://{seaweed.new_bucket()}"
+    with Lab(tmp_path, artifact_url=url, scratch_folder=scratch, max_attempts=1) as lab:
+        lab.add(synthetic_pairs())
+        lab.train(shards=2)
+        scratch.rmdir()
+        scratch.touch()
+        path = f"/v1/erasures/{lab.post('/v1/erasures', user_ids=['user-1'])['id']}"
+        lab.settle()
+        assert f"UNLEARND_SCRATCH_FOLDER, {scratch}" in lab.get(path)["error"]
+        scratch.unlink()
+        lab.post(f"{path}/retry")
+        lab.settle()
+        assert lab.get(path)["status"] == "completed"
 
 
 def test_a_server_and_a_worker_need_no_shared_disk(seaweed, tmp_path):

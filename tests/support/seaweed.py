@@ -17,10 +17,11 @@ ACCESS_KEY, SECRET_KEY, REGION = "test-access-key", "test-secret-key", "us-east-
 
 
 class Seaweed:
-    def __init__(self, folder):
+    def __init__(self, folder, volume_megabytes=16):
         if not shutil.which("weed"):
             pytest.skip("needs SeaweedFS's weed; see docs/development.md")
         self._folder = folder
+        self._volume_megabytes = volume_megabytes
         self._ports = {
             f"{part}.port{kind}": free_port()
             for part in ("master", "volume", "filer", "s3")
@@ -60,7 +61,7 @@ class Seaweed:
             "ip": "127.0.0.1",
             "ip.bind": "127.0.0.1",
             "master.telemetry": "false",
-            "master.volumeSizeLimitMB": 16,
+            "master.volumeSizeLimitMB": self._volume_megabytes,
             "master.raftHashicorp": "true",
             "volume.max": 200,
             "filer.localSocket": "filer.sock",

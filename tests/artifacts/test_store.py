@@ -225,8 +225,10 @@ def test_an_index_of_many_pieces_in_a_bucket_is_kept_whole_and_clean(
             return lost
 
         assert len(manifest().pieces) > s3.REQUESTS_AT_ONCE
-        lose_a_piece()
-        lab.erase(user_ids=["user-1"])
+        lost = lose_a_piece()
+        assert lab.erase(user_ids=["user-1"])["release"] == 2
+        (ended,) = lab.get("/v1/jobs", kind="publish", status="cancelled")["items"]
+        assert lost in ended["error"]
         assert_whole_and_clean()
 
         lose_a_piece()

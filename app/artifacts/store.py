@@ -3,7 +3,7 @@
 import mmap
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -82,7 +82,7 @@ class FolderStore:
         (self.folder / name).unlink(missing_ok=True)
 
 
-def read_each(store: Store, names: Iterable[str]) -> Iterator[bytes | None]:
+def read_each(store: Store, names: Iterable[str]) -> Generator[bytes | None, None, None]:
     """In order, and never more than the store's `reads_at_once` ahead of the caller."""
     if store.reads_at_once == 1:
         yield from map(store.read, names)

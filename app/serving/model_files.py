@@ -1,6 +1,7 @@
 """Reading a release's files, and reporting those that are missing or changed."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from typing import NoReturn, TypeVar
 
@@ -41,9 +42,9 @@ class ModelFiles:
 
     def pieces(self, manifest: Manifest, digests: Mapping[int, bytes]) -> Iterator[Arrays]:
         names = [*map(manifest.piece_file, digests)]
-        contents = read_each(self._store, names)
-        for name, digest in zip(names, digests.values(), strict=True):
-            yield model_file.checked_piece(next(contents), digest) or self._report([name])
+        with closing(read_each(self._store, names)) as contents:
+            for name, digest in zip(names, digests.values(), strict=True):
+                yield model_file.checked_piece(next(contents), digest) or self._report([name])
 
     def shards(
         self, entries: Sequence[FileEntry], recipe: Recipe, held: dict[str, Shard]

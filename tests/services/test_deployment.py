@@ -82,6 +82,32 @@ def test_a_model_store_that_is_exchanged_under_a_worker_is_not_cleared_out(sqlit
     assert len(list(ours.iterdir())) == len(list(theirs.iterdir())) == 5
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("jobs_before", [0, 1])
+def test_a_model_store_that_is_exchanged_under_a_round_gets_no_file(tmp_path, jobs_before):
+    theirs = trained_in(tmp_path / "other", released=False).home / "models"
+    ours = tmp_path / "home" / "models"
+    with Lab(ours.parent, max_attempts=1) as lab:
+        lab.add([("a", "x"), ("b", "x"), ("b", "y")])
+        lab.train(shards=1)
+        path = f"/v1/erasures/{lab.post('/v1/erasures', user_ids=['a'])['id']}"
+        for _ in range(jobs_before):
+            lab.step()
+        ours.rename(aside := tmp_path / "aside")
+        # With our files too, so that only its owner tells it apart.
+        shutil.copytree(aside, ours)
+        shutil.copytree(theirs, ours, dirs_exist_ok=True)
+        before = set(ours.iterdir())
+        lab.settle()
+        assert "model store is not here" in lab.get(path)["error"]
+        assert set(ours.iterdir()) == before
+        shutil.rmtree(ours)
+        aside.rename(ours)
+        lab.post(f"{path}/retry")
+        lab.settle()
+        assert lab.get(path)["status"] == "completed"
+
+
 def test_a_lost_ledger_stops_the_start_until_a_new_one_is_adopted_and_filled(tmp_path):
     with Lab(tmp_path) as lab:
         lab.erase(user_ids=["a"])

@@ -51,6 +51,9 @@ class Upload:
         # The numbers of those that it has written.
         self.pieces: set[int] = set()
         job = attempt.job
+        with attempt.stage("write"):
+            # No clean-up would reach a file in another's store, or under an unmounted disk.
+            self._store.confirm()
         with attempt.stage("write"), attempt.fenced() as db:
             db.execute(
                 files.insert().values(

@@ -1,6 +1,8 @@
 """Model files: safetensors, named at random, checked by a digest of their tensors."""
 
 import platform
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from functools import cache
 
 import numba
@@ -9,7 +11,7 @@ import safetensors.numpy
 import torch
 from safetensors import SafetensorError
 
-from app.artifacts.store import Store
+from app.artifacts.store import Store, read_each
 from app.core.arrays import (
     WEIGHT_PREFIX,
     Arrays,
@@ -18,7 +20,7 @@ from app.core.arrays import (
     digest_piece,
     encode_ids,
 )
-from app.core.manifest import FileEntry
+from app.core.manifest import FileEntry, Manifest
 from app.core.models.base import Weights
 from app.core.recipe import Recipe
 from app.core.submodel import SubModel
@@ -93,6 +95,15 @@ def load(store: Store, entry: FileEntry, recipe: Recipe) -> Weights | None:
     refuse_newer_trainer(entry, recipe)
     arrays = checked(store.read(entry.file), entry.digest)
     return None if arrays is None else tensors_of(arrays)
+
+
+def load_pieces(
+    store: Store, manifest: Manifest, digests: Mapping[int, bytes]
+) -> Generator[tuple[str, Arrays | None], None, None]:
+    """The name of each, with None for one that is missing or changed."""
+    names = [*map(manifest.piece_file, digests)]
+    with closing(read_each(store, names)) as contents:
+        yield from zip(names, map(checked_piece, contents, digests.values()), strict=True)
 
 
 def refuse_newer_trainer(entry: FileEntry, recipe: Recipe) -> None:

@@ -7,7 +7,7 @@ from typing import NoReturn, TypeVar
 
 from app.artifacts import model_file
 from app.artifacts.mapped import Layout, Mapped
-from app.artifacts.store import Store, read_each
+from app.artifacts.store import Store
 from app.core.arrays import Arrays
 from app.core.manifest import FileEntry, Manifest
 from app.core.models.base import Weights
@@ -41,10 +41,9 @@ class ModelFiles:
         return model_file.arrays_of(self.read(manifest.combiner, manifest.recipe))
 
     def pieces(self, manifest: Manifest, digests: Mapping[int, bytes]) -> Iterator[Arrays]:
-        names = [*map(manifest.piece_file, digests)]
-        with closing(read_each(self._store, names)) as contents:
-            for name, digest in zip(names, digests.values(), strict=True):
-                yield model_file.checked_piece(next(contents), digest) or self._report([name])
+        with closing(model_file.load_pieces(self._store, manifest, digests)) as loaded:
+            for name, arrays in loaded:
+                yield arrays or self._report([name])
 
     def shards(
         self, entries: Sequence[FileEntry], recipe: Recipe, held: dict[str, Shard]

@@ -12,7 +12,6 @@ from sqlalchemy import Connection, select
 
 from app.artifacts import model_file
 from app.artifacts.mapped import Content, Layout, Mapped, Spool
-from app.artifacts.store import read_each
 from app.core.arrays import Arrays
 from app.core.combine import fit_combiner
 from app.core.ensemble import Ensemble
@@ -187,11 +186,9 @@ def _spooled(content: bytes, arrays: Arrays, spool: Spool) -> Copy:
 
 def _check_pieces(deployment: Deployment, manifest: Manifest, root: Weights) -> list[Finding]:
     """The combiner's file has their digests, so comparing it compares them."""
-    digests = piece_digests(model_file.arrays_of(root))
-    names = [manifest.piece_file(number) for number in range(len(digests))]
-    contents = read_each(deployment.models, names)
-    for name, digest, content in zip(names, digests, contents, strict=True):
-        if model_file.checked_piece(content, digest) is None:
+    digests = dict(enumerate(piece_digests(model_file.arrays_of(root))))
+    for name, arrays in model_file.load_pieces(deployment.models, manifest, digests):
+        if arrays is None:
             return [Finding(part="index", verdict="mismatch", reason=_DAMAGED.format(name))]
     return []
 

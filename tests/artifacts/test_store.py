@@ -20,7 +20,7 @@ from app.services.work import upkeep
 from app.serving.loader import DamagedFileError, Loader
 from tests.support.data import synthetic_pairs, write_pairs
 from tests.support.forked import ForkedStack
-from tests.support.lab import Lab
+from tests.support.lab import Lab, manifest_files
 from tests.support.seaweed import Seaweed
 from tests.support.servers import RedisServer, postgres_database
 
@@ -215,8 +215,7 @@ def test_an_index_of_many_pieces_in_a_bucket_is_kept_whole_and_clean(
                 return current_manifest(db)[1]
 
         def assert_whole_and_clean():
-            entries = [*manifest().shards, manifest().combiner]
-            assert set(store.names()) == manifest().piece_files | {e.file for e in entries}
+            assert set(store.names()) == manifest_files(lab)
             assert verify(lab.deployment).verdict == "equal"
 
         def lose_a_piece():

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 from app.config.settings import Settings
 from app.db.histories import HistoryReader
 from app.db.jobs import QUEUES
+from app.db.releases import current_manifest
 from app.server.site import create_site
 from app.services.startup import open_deployment
 from app.services.training.rebuilds import RebuildOptions
@@ -114,6 +115,12 @@ class Lab:
 
     def __exit__(self, *_):
         self.close()
+
+
+def manifest_files(lab):
+    with lab.database.read() as db:
+        _, manifest = current_manifest(db)
+    return {entry.file for entry in (*manifest.shards, manifest.combiner)} | manifest.piece_files
 
 
 @contextmanager

@@ -7,21 +7,14 @@ from dataclasses import replace
 
 import pytest
 
-from app.db.releases import current_manifest
 from app.db.tables import jobs
 from app.runtime import files
 from app.services.proof.verify import verify
 from app.services.work import publish, upkeep
 from app.services.work.worker import Worker
 from tests.support.data import synthetic_pairs
-from tests.support.lab import lab_on
+from tests.support.lab import lab_on, manifest_files
 from tests.support.servers import wait_until
-
-
-def manifest_files(lab):
-    with lab.database.read() as db:
-        _, manifest = current_manifest(db)
-    return {entry.file for entry in (*manifest.shards, manifest.combiner)} | manifest.piece_files
 
 
 def expire_leases(lab):

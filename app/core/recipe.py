@@ -16,6 +16,7 @@ DeviceName = Literal["cpu", "cuda"]
 # Raise a model's with any change that alters its bits: the next round then retrains every shard.
 # Only a higher number does, or old and new workers would undo each other during an upgrade.
 TRAINER_VERSIONS: dict[ModelName, int] = {"mix": 1, "svd": 1, "wmf": 1, "dmf": 1, "lightgcn": 1}
+GPU_MODELS: frozenset[ModelName] = frozenset({"wmf", "dmf", "lightgcn"})
 
 USERS_PER_SHARD = 600
 MAX_DEFAULT_SHARDS = 50
@@ -57,6 +58,11 @@ class Recipe:
     def is_indexed(self) -> bool:
         """Whether a release is served from a merged index, and not from its sub-models."""
         return (self.model, self.combiner) == ("mix", "logistic")
+
+    @property
+    def trains_on(self) -> DeviceName:
+        """Where a sub-model's bits are made, which for most models `device` does not change."""
+        return self.device if self.model in GPU_MODELS else "cpu"
 
     def weight_of(self, event_type: str | None) -> float:
         return self.event_weights.get(event_type or "", -1 if event_type == "dislike" else 1)

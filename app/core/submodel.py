@@ -12,6 +12,7 @@ from app.core.models.mix import Mix
 from app.core.recipe import Recipe
 from app.core.rows import Rows
 from app.core.threads import one_thread
+from app.errors import UnavailableError
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,17 @@ class SubModel:
         object.__setattr__(self, "weights", aligned(self.weights))
 
 
+def lacks_its_gpu(recipe: Recipe) -> bool:
+    return recipe.trains_on == "cuda" and not torch.cuda.is_available()
+
+
 def train_sub_model(rows: Rows, recipe: Recipe, cores: int = 1) -> SubModel:
     """The cores change no bit."""
+    if lacks_its_gpu(recipe):
+        raise UnavailableError(
+            f"The model {recipe.model} is set to train with CUDA, but torch finds no GPU. Give"
+            " every worker one, or restart them with UNLEARND_DEVICE=cpu and run `unlearnd train`."
+        )
     one_thread()
     liked = rows.liked(recipe)
     if not liked.interactions:

@@ -53,7 +53,7 @@ class PairModel(ABC):
         keep = ~self.held_out(liked, probe_users(liked, recipe), recipe)
         counts = np.bincount(liked.indices[keep], minlength=len(liked.item_ids))
         trained = _kept(liked, keep, counts > 0)
-        weights = self.following(recipe).fit(trained, recipe.seed, recipe.device)
+        weights = self.following(recipe).fit(trained, recipe.seed, recipe.trains_on)
         return weights | {"trained_counts": torch.from_numpy(counts)}
 
 

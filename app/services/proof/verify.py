@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import torch
 from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
@@ -21,9 +20,9 @@ from app.core.models.base import Weights
 from app.core.models.mix.index.reading import piece_digests
 from app.core.models.mix.index.shard import Shard
 from app.core.probes import probe_users, probed_shards
-from app.core.recipe import Recipe
+from app.core.recipe import GPU_MODELS, Recipe
 from app.core.rows import Rows
-from app.core.submodel import train_sub_model
+from app.core.submodel import lacks_its_gpu, train_sub_model
 from app.db.erasures import UNFINISHED
 from app.db.ledger_entries import describe_faults
 from app.db.releases import current_manifest
@@ -218,7 +217,7 @@ def _check_shard(
     probed: Collection[int],
 ) -> _Checked:
     recipe, part = manifest.recipe, f"shard {entry.shard}"
-    if recipe.device == "cuda" and not torch.cuda.is_available():
+    if lacks_its_gpu(recipe):
         # An auditor with no GPU is on another platform, and is told the distance.
         recipe = replace(recipe, device="cpu")
     with deployment.database.snapshot() as db:
@@ -244,9 +243,12 @@ def _compare(
         return Finding(part=part, verdict="mismatch", reason=_DAMAGED.format(entry.file))
     if model_file.digest_of(retrained) == entry.digest:
         return Finding(part=part, verdict="equal")
-    platform = model_file.this_platform(recipe.device, recipe.is_indexed)
+    platform = model_file.this_platform(recipe.trains_on, recipe.is_indexed)
     here = {**platform, "trainer": str(recipe.trainer_version)}
     there = {**entry.platform, "trainer": str(entry.trainer_version)}
+    if recipe.model not in GPU_MODELS:
+        # Older files name a GPU that their training never used.
+        there["device"] = "cpu"
     differences = [f"{key} {there.get(key)}" for key in here if here[key] != there.get(key)]
     return Finding(
         part=part,

@@ -33,7 +33,7 @@ def retrain(attempt: Attempt) -> None:
         probe_keys = page.labels_of(rows.user_ids[user] for user in probe_users(rows, recipe))
     with attempt.stage("write"):
         entry = ShardEntry(
-            **describe(tensors, revision, recipe, recipe.device),
+            **describe(tensors, revision, recipe, recipe.trains_on),
             shard=job.shard,
             users=len(rows.user_ids),
             items=len(rows.item_ids),

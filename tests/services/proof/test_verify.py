@@ -78,6 +78,11 @@ def test_a_changed_weight_is_a_mismatch_here_and_undecided_elsewhere(trained, co
     status, findings = command()
     assert (status, list(findings)) == (1, ["shard 1"])
 
+    # Nor does naming a GPU, for a model that never trains on one.
+    entry["platform"]["device"] = "NVIDIA H100"
+    put_manifest(trained, manifest)
+    assert command()[0] == 1
+
     for file in manifest["shards"]:
         file["platform"]["torch"] = "0.1"
     put_manifest(trained, manifest)

@@ -6,14 +6,15 @@ python -m benchmarks.models data/ml-1m
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from time import process_time
+from time import perf_counter, process_time
 from typing import get_args
 
 from app.core.models import MODELS
 from app.core.partition import partition
 from app.core.pipeline import Evaluation, evaluate, train_all
-from app.core.recipe import CombinerName, ModelName, Recipe
+from app.core.recipe import CombinerName, DeviceName, ModelName, Recipe
 from app.core.rows import Rows
+from app.core.submodel import train_sub_model
 from tests.support.splits import read_split
 
 HEADER = """\
@@ -23,9 +24,13 @@ HEADER = """\
 
 
 def measure(train: Rows, test: Rows, recipe: Recipe) -> tuple[Evaluation, float]:
-    """The quality, and the mean CPU seconds that a shard takes to train."""
+    """The quality, and the mean seconds that a shard takes to train."""
     assignment = partition(train, recipe)
-    trained = train_all(train, assignment, recipe, clock=process_time)
+    on_gpu = recipe.trains_on == "cuda"
+    if on_gpu:
+        # A process loads CUDA's kernels once, which would count as training.
+        train_sub_model(train.of_users(assignment == 0), recipe)
+    trained = train_all(train, assignment, recipe, perf_counter if on_gpu else process_time)
     quality = evaluate(trained.ranker, train, assignment, test)
     return quality, sum(trained.shard_seconds) / recipe.shards
 
@@ -39,17 +44,20 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="for the models that train in epochs")
     parser.add_argument("--test-users", type=int, help="score a sample of this many users")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", choices=get_args(DeviceName), default="cpu")
     options = parser.parse_args()
 
     train, test = read_split(options.folder, options.test_users)
     print(
         f"{options.folder.name}: {options.shards} shards, {options.combiner} combiner, "
-        f"{len(test.user_ids):,} test users. Times are CPU seconds on one thread.\n\n{HEADER}"
+        f"{len(test.user_ids):,} test users. Times are CPU seconds on one thread, "
+        f"or elapsed seconds on a GPU.\n\n{HEADER}"
     )
     for model in options.models:
         if options.epochs is not None and hasattr(MODELS[model], "epochs"):
             MODELS[model] = replace(MODELS[model], epochs=options.epochs)
         recipe = Recipe(options.shards, model=model, combiner=options.combiner, seed=options.seed)
+        recipe = replace(recipe, device=options.device)
         sharded, shard_seconds = measure(train, test, recipe)
         # The mean of one shard is the bare model, and holds out no rows for a combiner.
         whole, whole_seconds = measure(train, test, replace(recipe, shards=1, combiner="mean"))

@@ -10,6 +10,9 @@ from tests.support.templates import Templates
 SLOW_FOLDERS = ("acceptance", "deployment", "web")
 SLOW_IMPORTS = {"subprocess", "chromium"}
 
+# CI has no GPU and allows no skip. `pytest tests/gpu` runs them.
+collect_ignore = ["gpu"]
+
 # A developer's own deployment must not leak into a test.
 for _name in list(os.environ):
     if _name.startswith("UNLEARND_") and not _name.startswith("UNLEARND_TEST_"):

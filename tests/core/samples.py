@@ -6,6 +6,13 @@ import torch
 from app.core.rows import Rows
 
 GROUPS = 5
+DEGENERATE_SHARDS = {
+    "one interaction": [("u", "i")],
+    "one user": [("u", str(item)) for item in range(70)],
+    "one item": [(str(user), "i") for user in range(70)],
+    "identical users": [(str(user), str(item)) for user in range(9) for item in range(7)],
+    "nothing in common": [(str(user), str(user)) for user in range(70)],
+}
 
 
 def taste_groups(users, items):

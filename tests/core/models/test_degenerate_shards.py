@@ -6,20 +6,13 @@ import torch
 from app.core.models import MODELS
 from app.core.models.matrix import Matrix
 from app.core.rows import Rows
-
-SHARDS = {
-    "one interaction": [("u", "i")],
-    "one user": [("u", str(item)) for item in range(70)],
-    "one item": [(str(user), "i") for user in range(70)],
-    "identical users": [(str(user), str(item)) for user in range(9) for item in range(7)],
-    "nothing in common": [(str(user), str(user)) for user in range(70)],
-}
+from tests.core.samples import DEGENERATE_SHARDS
 
 
 @pytest.mark.parametrize("name", ["wmf", "dmf", "lightgcn"])
-@pytest.mark.parametrize("shard", SHARDS)
+@pytest.mark.parametrize("shard", DEGENERATE_SHARDS)
 def test_a_degenerate_shard_gives_finite_vectors(name, shard):
-    rows = Rows.from_pairs(SHARDS[shard])
+    rows = Rows.from_pairs(DEGENERATE_SHARDS[shard])
     matrix = Matrix.from_rows(rows)
     weights = MODELS[name].fit(rows, 0, "cpu")
     users = MODELS[name].embed(weights, matrix.indices, matrix.offsets)

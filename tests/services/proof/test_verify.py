@@ -97,6 +97,23 @@ def test_a_changed_weight_is_a_mismatch_here_and_undecided_elsewhere(trained, co
     assert command()[0] == 3
 
 
+def test_an_auditor_with_no_gpu_retrains_a_gpu_model_on_the_cpu(sqlite_lab, monkeypatch):
+    sqlite_lab.add(synthetic_pairs())
+    sqlite_lab.train(shards=2, model="wmf")
+    manifest = manifest_of(sqlite_lab)
+    manifest["recipe"]["device"] = "cuda"
+    entry = manifest["shards"][1]
+    entry["digest"] = change_a_weight(sqlite_lab, entry)
+    entry["platform"]["device"] = "NVIDIA H100"
+    put_manifest(sqlite_lab, manifest)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    report = verify(sqlite_lab.deployment)
+    assert report.verdict == "undecided"
+    (finding,) = (finding for finding in report.findings if finding.verdict != "equal")
+    assert (finding.part, finding.distance) == ("shard 1", pytest.approx(0.25, abs=1e-3))
+    assert "device NVIDIA H100" in finding.reason
+
+
 def test_a_stale_model_put_back_is_a_mismatch(trained, command):
     folder, old = trained.deployment.settings.home / "models", manifest_of(trained)
     saved = {path.name: path.read_bytes() for path in folder.iterdir()}

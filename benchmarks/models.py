@@ -56,8 +56,13 @@ def main() -> None:
     for model in options.models:
         if options.epochs is not None and hasattr(MODELS[model], "epochs"):
             MODELS[model] = replace(MODELS[model], epochs=options.epochs)
-        recipe = Recipe(options.shards, model=model, combiner=options.combiner, seed=options.seed)
-        recipe = replace(recipe, device=options.device)
+        recipe = Recipe(
+            options.shards,
+            model=model,
+            combiner=options.combiner,
+            seed=options.seed,
+            device=options.device,
+        )
         sharded, shard_seconds = measure(train, test, recipe)
         # The mean of one shard is the bare model, and holds out no rows for a combiner.
         whole, whole_seconds = measure(train, test, replace(recipe, shards=1, combiner="mean"))

@@ -12,7 +12,7 @@ from app.core.recipe import Recipe
 from app.services.proof.verify import verify
 from app.services.work import retrain
 from tests.support.data import synthetic_pairs, write_pairs
-from tests.support.lab import Lab
+from tests.support.lab import Lab, served_sub_model
 from tests.support.stack import Stack
 
 PAIRS = synthetic_pairs(users=600, items=400, interactions=20_000)
@@ -86,9 +86,7 @@ def test_the_comparison_notices_a_skipped_retrain(tmp_path, monkeypatch):
         before = ours.train(shards=3, partition="hash")
         expected = twin.train(shards=3, partition="hash")
         shard = ours.get("/v1/export", user_id="user-3")["shard"]
-        manifest = ours.replica.served().manifest
-        stored = model_file.load(ours.deployment.models, manifest.shards[shard], manifest.recipe)
-        old = model_file.unpack(stored)
+        old = served_sub_model(ours, shard)
         assert model_file.digest_of(model_file.pack(old)) == shard_digests(before)[shard]
         monkeypatch.setattr(retrain, "train_sub_model", lambda *_: old)
         ours.erase(user_ids=["user-3"])

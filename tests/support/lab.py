@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from fastapi.testclient import TestClient
 
+from app.artifacts import model_file
 from app.config.settings import Settings
 from app.db.histories import HistoryReader
 from app.db.jobs import QUEUES
@@ -121,6 +122,12 @@ def manifest_files(lab):
     with lab.database.read() as db:
         _, manifest = current_manifest(db)
     return {entry.file for entry in (*manifest.shards, manifest.combiner)} | manifest.piece_files
+
+
+def served_sub_model(lab, shard):
+    manifest = lab.replica.served().manifest
+    stored = model_file.load(lab.deployment.models, manifest.shards[shard], manifest.recipe)
+    return model_file.unpack(stored)
 
 
 @contextmanager

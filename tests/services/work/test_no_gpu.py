@@ -4,7 +4,6 @@ import pytest
 import torch
 from sqlalchemy import select
 
-from app.artifacts import model_file
 from app.core.models import MODELS
 from app.core.recipe import GPU_MODELS, Recipe
 from app.core.rows import Rows
@@ -14,7 +13,7 @@ from app.errors import UnavailableError
 from app.services.proof.verify import verify
 from app.services.work import retrain
 from tests.support.data import synthetic_pairs
-from tests.support.lab import Lab
+from tests.support.lab import Lab, served_sub_model
 
 
 @pytest.fixture(autouse=True)
@@ -32,8 +31,7 @@ def test_a_model_that_needs_none_erases_and_is_held_to_its_bits(model, tmp_path,
         assert {entry.platform["device"] for entry in manifest.shards} == {"cpu"}
         assert verify(lab.deployment).verdict == "equal"
 
-        entry = manifest.shards[lab.get("/v1/export", user_id="user-4")["shard"]]
-        stale = model_file.unpack(model_file.load(lab.deployment.models, entry, manifest.recipe))
+        stale = served_sub_model(lab, lab.get("/v1/export", user_id="user-4")["shard"])
         monkeypatch.setattr(retrain, "train_sub_model", lambda *_: stale)
         lab.erase(user_ids=["user-4"])
         assert verify(lab.deployment).verdict == "mismatch"

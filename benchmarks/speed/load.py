@@ -56,14 +56,19 @@ def latencies(port: int, users: Sequence[str], seconds: float, rate: float) -> l
 
 
 def latencies_while_erasing(
-    port: int, users: Sequence[str], seconds: float, rate: float, victims: Iterator[str]
+    port: int,
+    users: Sequence[str],
+    seconds: float,
+    rate: float,
+    victims: Iterator[str],
+    erasing_port: int,
 ) -> tuple[list[float], int]:
     """The same, and how many erasures ran meanwhile, each posted as the last one completed."""
 
     async def both() -> tuple[list[float], int]:
         asking = asyncio.create_task(_ask(port, OURS, users, _evenly(seconds, rate)))
         erased = 0
-        async with _connection(port) as call:
+        async with _connection(erasing_port) as call:
             while not asking.done():
                 body = json.dumps({"user_ids": [next(victims)]})
                 accepted = json.loads(await call("POST", "/v1/erasures", body))

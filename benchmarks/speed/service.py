@@ -137,11 +137,16 @@ class Service:
                 return dict(sorted(stages.items()))
             wanted["before"] = page["next"]
 
-    def peak_gigabytes(self) -> tuple[float, float]:
-        """The most that the replica and the worker have ever held."""
+    def pids(self) -> tuple[int, int]:
+        """Of the replica and the worker."""
         replica = self._server.process.pid
         others = [*self._stack.processes, *psutil.Process(replica).children()]
         (worker,) = {process.pid for process in others} - {replica}
+        return replica, worker
+
+    def peak_gigabytes(self) -> tuple[float, float]:
+        """The most that the replica and the worker have ever held."""
+        replica, worker = self.pids()
         return peak_gigabytes(replica), peak_gigabytes(worker)
 
 

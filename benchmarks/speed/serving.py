@@ -54,13 +54,17 @@ def _rate(port: int, path: str, service: Service) -> float:
     return load.requests_a_second(port, service.users_to_ask_for(), THROUGHPUT_SECONDS, path)
 
 
+def half_load(service: Service) -> float:
+    return _rate(service.port, load.OURS, service) / 2
+
+
 def compare_latency(table: Table, service: Service, mode: str, turns: int = ROUNDS) -> None:
     rounds, erasures = [], 0
     for _ in range(turns):
-        rate = _rate(service.port, load.OURS, service) / 2
+        rate = half_load(service)
         asking = (service.port, service.users_to_ask_for(), LATENCY_SECONDS, rate)
         calm = load.latencies(*asking)
-        busy, erased = load.latencies_while_erasing(*asking, service.victims)
+        busy, erased = load.latencies_while_erasing(*asking, service.victims, service.port)
         rounds.append(np.quantile([busy, calm], 0.99, axis=1) * 1000)
         erasures += erased
     sides = np.transpose(rounds)

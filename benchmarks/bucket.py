@@ -109,7 +109,6 @@ def main() -> None:
     report.add_work_folder(parser)
     options = parser.parse_args()
     tiles = Tiles(Original.read(options.data / options.set, 1), options.copies)
-    deployments.import_once(tiles, options.work)
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     with ExitStack() as running:
         enter, new_folder = running.enter_context, partial(TemporaryDirectory, dir=options.work)
@@ -120,9 +119,7 @@ def main() -> None:
         for name in ("folder", "bucket"):
             # With Redis, a second replica brings no worker.
             broker = enter(RedisServer()).url
-            stacks[name] = enter(
-                deployments.copy_of(tiles, options.work, Path(enter(new_folder())))
-            )
+            stacks[name] = enter(deployments.embedded(tiles, options.work))
             stacks[name].environment["UNLEARND_BROKER_URL"] = broker
         stacks["bucket"].environment |= seaweed.environment | {
             "AWS_ENDPOINT_URL_S3": endpoint,

@@ -9,8 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
@@ -106,16 +104,12 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     tiles = Tiles(Original.synthetic(options.shrink))
+    deploy = deployments.in_production if options.mode == "production" else deployments.embedded
     with ExitStack() as running:
 
         def trained() -> Service:
-            if options.mode == "production":
-                stack = deployments.in_production(tiles, options.work)
-            else:
-                deployments.import_once(tiles, options.work)
-                folder = running.enter_context(TemporaryDirectory(dir=options.work))
-                stack = deployments.copy_of(tiles, options.work, Path(folder))
-            service = Service(running.enter_context(stack), tiles, Recipe.model)
+            stack = running.enter_context(deploy(tiles, options.work))
+            service = Service(stack, tiles, Recipe.model)
             service.train()
             return service
 

@@ -56,6 +56,13 @@ def copy_of(tiles: Tiles, work: Path, folder: Path) -> Stack:
 
 
 @contextmanager
+def embedded(tiles: Tiles, work: Path) -> Iterator[Stack]:
+    import_once(tiles, work)
+    with TemporaryDirectory(dir=work) as folder, copy_of(tiles, work, Path(folder)) as stack:
+        yield stack
+
+
+@contextmanager
 def in_production(tiles: Tiles, work: Path) -> Iterator[Stack]:
     with TemporaryDirectory(dir=work) as folder, stack_in("production", folder) as stack:
         _import(stack, tiles)
